@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(cc-sandbox VERSION 0.1.0 LANGUAGES C)
+
+option(CC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CC_FUZZ "Build the libFuzzer targets (needs clang; implies CC_SANITIZE)" OFF)
+option(CC_WERROR "Treat warnings as errors" OFF)
+option(CC_TESTS "Build the tests" ON)
+
+include(GNUInstallDirs)
+include(cmake/flags.cmake)
+include(cmake/testing.cmake)
+
+foreach(part common attestation guest-init host)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+        add_subdirectory(${part})
+    endif()
+endforeach()
+if(CC_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
