@@ -1,0 +1,46 @@
+/* A release: a folder of guest files and their manifest.json (docs/measurements.md).
+ * A loaded release never changes, so threads may share it. */
+#ifndef CC_ATTESTATION_RELEASE_RELEASE_H
+#define CC_ATTESTATION_RELEASE_RELEASE_H
+
+#include "attestation/measure/measure.h"
+#include "common/file.h"
+
+#define CC_RELEASE_MAX_NAME 64 /* Letters, digits and ._+- */
+#define CC_RELEASE_MAX_VCPUS 64
+#define CC_RELEASE_DIGEST_SIZE 32
+
+typedef struct cc_release cc_release;
+
+typedef struct {
+    cc_path path; /* Absolute. */
+    uint8_t sha256[CC_RELEASE_DIGEST_SIZE];
+    uint64_t size;
+} cc_release_file;
+
+/* What to launch, as the manifest gives it. For a simulated TEE the firmware is a stand-in, to be
+ * measured and not booted. */
+typedef struct {
+    cc_release_file firmware;
+    cc_release_file kernel;
+    cc_release_file initramfs;
+    const char *cmdline; /* Lives as long as the release. */
+} cc_release_guest;
+
+/* Reads FOLDER/manifest.json, and no other file yet. */
+CC_MUST_USE bool cc_release_load(const char *folder, cc_release **out, cc_error *err);
+void cc_release_free(cc_release *release);
+CC_DEFINE_DROP(cc_release, cc_release_free)
+
+const char *cc_release_name(const cc_release *release);
+
+/* CC_ERR_NOT_FOUND if the release was assembled without that TEE's firmware. */
+CC_MUST_USE bool cc_release_guest_for(const cc_release *release, cc_tee tee, cc_release_guest *out,
+                                      cc_error *err);
+
+/* Reads the guest's files and measures those very bytes; the manifest's measurements are not used.
+ * A file that differs from its digest in the manifest is CC_ERR_UNTRUSTED. */
+CC_MUST_USE bool cc_release_measure(const cc_release *release, cc_tee tee, uint32_t vcpus,
+                                    cc_registers *out, cc_error *err);
+
+#endif
