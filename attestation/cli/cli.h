@@ -1,0 +1,51 @@
+/* What the subcommands of cc-verify share. main.c lists them. */
+#ifndef CC_ATTESTATION_CLI_H
+#define CC_ATTESTATION_CLI_H
+
+#include "attestation/core/verifier.h"
+
+enum { CC_EXIT_OK, CC_EXIT_REJECTED, CC_EXIT_USAGE, CC_EXIT_UNREACHABLE };
+
+/* A subcommand gets its own name as argv[0], and returns the exit status. */
+int cc_cli_verify(int argc, char **argv);
+int cc_cli_show(int argc, char **argv);
+int cc_cli_bench(int argc, char **argv);
+
+/* Prints "cc-verify: MESSAGE" to standard error. Returns CC_EXIT_UNREACHABLE for a service that
+ * could not be reached, and `status` otherwise. */
+int cc_cli_fail(const cc_error *err, int status);
+
+#define CC_CLI_REPEATS_MAX 64
+
+typedef struct {
+    const char *items[CC_CLI_REPEATS_MAX];
+    size_t count;
+} cc_cli_list;
+
+/* The command line of `verify`, which `show`, `bench` and `fetch` take too. Strings are argv's. */
+typedef struct {
+    const char *evidence, *event_log, *policy, *at, *output;
+    const char *report_data, *host_data;
+    cc_cli_list collateral, roots, measurements, vmpls, tcb_statuses, manifests;
+    cc_service_options services;
+    bool offline, json, allow_debug, help;
+} cc_cli_options;
+
+CC_MUST_USE bool cc_cli_options_parse(int argc, char **argv, cc_cli_options *out, cc_error *err);
+
+/* The lines of --help that describe those options. */
+extern const char cc_cli_options_help[];
+
+/* All that the options name, loaded. `CC_AUTO(cc_cli_inputs) inputs = {0};` owns it. */
+typedef struct {
+    cc_verifier *verifier;
+    cc_request *request;
+    cc_policy *policy;
+    time_t at;
+} cc_cli_inputs;
+
+CC_MUST_USE bool cc_cli_inputs_load(const cc_cli_options *options, cc_cli_inputs *out,
+                                    cc_error *err);
+void cc_cli_inputs_drop(cc_cli_inputs *inputs);
+
+#endif

@@ -1,0 +1,48 @@
+/* A set of collateral, recognised by content. Nothing in it is trusted.
+ *
+ * It takes certificates and CRLs (DER, PEM, hex, base64), Intel's signed JSON, JSON key sets, and
+ * any JSON that holds those at any depth, which covers other tools' bundles. */
+#ifndef CC_ATTESTATION_POOL_H
+#define CC_ATTESTATION_POOL_H
+
+#include "attestation/core/x509.h"
+#include "common/json.h"
+
+#define CC_POOL_ITEMS_MAX 1024
+#define CC_POOL_BYTES_MAX ((size_t)4 << 20)
+
+typedef enum {
+    CC_DOCUMENT_TCB_INFO,    /* {"tcbInfo": BODY, "signature": HEX} */
+    CC_DOCUMENT_QE_IDENTITY, /* {"enclaveIdentity": BODY, "signature": HEX} */
+    CC_DOCUMENT_KEY_SET,     /* {"keys": [...]}, which is its own body and has no signature. */
+} cc_document_kind;
+
+typedef struct {
+    cc_document_kind kind;
+    cc_fingerprint fingerprint; /* Of kind, body and signature. */
+    cc_buffer body;             /* The exact bytes that were signed. */
+    cc_buffer signature;        /* r, then s. */
+    json_t *json;               /* `body`, parsed. Shared between threads: only read it. */
+} cc_document;
+
+typedef struct cc_pool cc_pool;
+
+CC_MUST_USE bool cc_pool_new(cc_pool **out, cc_error *err);
+void cc_pool_free(cc_pool *pool);
+CC_DEFINE_DROP(cc_pool, cc_pool_free)
+
+/* Adds all that `bytes` holds, but no item twice. CC_ERR_NOT_FOUND if it holds nothing known. */
+CC_MUST_USE bool cc_pool_add(cc_pool *pool, cc_bytes bytes, cc_error *err);
+
+/* Adds a file, or every file under a folder but those that hold nothing known. */
+CC_MUST_USE bool cc_pool_load(cc_pool *pool, const char *path, cc_error *err);
+
+/* Shares the items of `other`, which may be freed afterwards. */
+CC_MUST_USE bool cc_pool_merge(cc_pool *pool, const cc_pool *other, cc_error *err);
+
+/* Items of each type in the order added; NULL past the last. They live as long as the pool. */
+const cc_cert *cc_pool_cert(const cc_pool *pool, size_t index);
+const cc_crl *cc_pool_crl(const cc_pool *pool, size_t index);
+const cc_document *cc_pool_document(const cc_pool *pool, size_t index);
+
+#endif
