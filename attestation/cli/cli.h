@@ -27,7 +27,7 @@ typedef struct {
     const char *evidence, *event_log, *policy, *at, *output;
     const char *report_data, *host_data;
     cc_cli_list collateral, roots, measurements, vmpls, tcb_statuses, manifests;
-    cc_service_options services;
+    cc_services_options services;
     bool offline, json, allow_debug, help;
 } cc_cli_options;
 

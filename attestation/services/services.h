@@ -14,25 +14,13 @@
 #ifndef CC_ATTESTATION_SERVICES_H
 #define CC_ATTESTATION_SERVICES_H
 
+#include <cc/verify.h>
 #include <time.h>
 
 #include "common/buffer.h"
 
 #define CC_SERVICES_REPLY_MAX ((size_t)1 << 20)
 #define CC_SERVICES_TIMEOUT_MS 30000
-
-/* `{0}` gives the vendors' own addresses and the user's cache. Strings are copied. */
-typedef struct {
-    const char *kds_url; /* Each is http(s)://HOST[:PORT][/PREFIX]. */
-    const char *pcs_url;
-    const char *nras_url;   /* https, or http on loopback: its key set rests on TLS alone. */
-    const char *proxy;      /* NULL follows https_proxy and no_proxy; "" is no proxy. */
-    const char *ca_file;    /* PEM roots for TLS in place of the system's, as a PCCS needs. */
-    const char *cache_dir;  /* NULL is $XDG_CACHE_HOME/cc-sandbox/collateral. Made on first use. */
-    const char *bundle_dir; /* Every reply that is returned is also saved here, as a plain file. */
-    bool offline;           /* Use the cache alone. */
-    int64_t timeout_ms;     /* For one item, with its waits and retries. 0 is the default above. */
-} cc_services_options;
 
 typedef struct cc_services cc_services;
 

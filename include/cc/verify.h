@@ -25,14 +25,18 @@ typedef struct cc_verdict cc_verdict;
 
 /* ---- Verifier. A new one trusts the vendors' pinned roots and never uses the network. ---- */
 
-/* NULL or zero selects the default. */
+/* `{0}` gives the vendors' own addresses and the user's cache. Strings are copied. */
 typedef struct {
-    const char *kds_url;   /* AMD's key distribution service, or a mirror. */
-    const char *pcs_url;   /* Intel's certification service, or a PCCS. */
-    const char *nras_url;  /* NVIDIA's attestation service. */
-    const char *cache_dir; /* Default: under $XDG_CACHE_HOME. */
-    int64_t timeout_ms;    /* For one fetch, with its retries. */
-} cc_service_options;
+    const char *kds_url; /* Each is http(s)://HOST[:PORT][/PREFIX]. */
+    const char *pcs_url;
+    const char *nras_url;   /* https, or http on loopback: its key set rests on TLS alone. */
+    const char *proxy;      /* NULL follows https_proxy and no_proxy; "" is no proxy. */
+    const char *ca_file;    /* PEM roots for TLS in place of the system's, as a PCCS needs. */
+    const char *cache_dir;  /* NULL is $XDG_CACHE_HOME/cc-sandbox/collateral. Made on first use. */
+    const char *bundle_dir; /* Every reply that is returned is also saved here, as a plain file. */
+    bool offline;           /* Use the cache alone. */
+    int64_t timeout_ms;     /* For one item, with its waits and retries. 0 is 30 s. */
+} cc_services_options;
 
 CC_API CC_MUST_USE bool cc_verifier_new(cc_verifier **out, cc_error *err);
 CC_API void cc_verifier_free(cc_verifier *verifier);
@@ -53,7 +57,7 @@ CC_API CC_MUST_USE bool cc_verifier_load_collateral(cc_verifier *verifier, const
 
 /* Lets the verifier fetch the collateral that it lacks. */
 CC_API CC_MUST_USE bool cc_verifier_use_services(cc_verifier *verifier,
-                                                 const cc_service_options *options, cc_error *err);
+                                                 const cc_services_options *options, cc_error *err);
 
 /* ---- Policy. A new one refuses debug and migratable guests, a VMPL but 0 and a TCB status but
  * UpToDate, warns below the published TCB floors, and expects no values. ---- */
@@ -134,7 +138,11 @@ CC_API CC_MUST_USE bool cc_show(const cc_request *request, char **json, cc_error
 
 /* ---- Verdict. Strings live as long as it does. ---- */
 
-typedef enum { CC_CHECK_FAILED, CC_CHECK_PASSED, CC_CHECK_SKIPPED } cc_check_result;
+typedef enum {
+    CC_CHECK_FAILED,
+    CC_CHECK_PASSED,
+    CC_CHECK_SKIPPED
+} cc_check_result;
 
 typedef struct {
     const char *name; /* A CC_CHECK_ name below, "rtmrN", "pcrN", or one of the format's own. */
