@@ -3,6 +3,7 @@
 #ifndef CC_HOST_LINK_VM_H
 #define CC_HOST_LINK_VM_H
 
+#include "attestation/measure/tee.h"
 #include "common/json.h"
 
 #define CC_VM_CPUS_MAX 255
@@ -15,21 +16,14 @@
 #define CC_VM_ROOT_MAX ((uint64_t)64 << 30)
 #define CC_VM_THROTTLE_MAX 1000
 
-typedef enum { CC_TEE_SNP, CC_TEE_TDX, CC_TEE_SIM, CC_TEE_SIM_TDX } cc_tee;
 typedef enum { CC_ACCEL_AUTO, CC_ACCEL_KVM, CC_ACCEL_TCG } cc_accel; /* AUTO: the host chooses. */
 typedef enum { CC_VMM_QEMU, CC_VMM_LIBVIRT } cc_vmm;
 
-/* Names: snp, tdx, sim, sim-tdx; auto, kvm, tcg; qemu, libvirt. Parsing fails with CC_ERR_USAGE
- * and lists them. */
-const char *cc_tee_name(cc_tee tee);
+/* Names: auto, kvm, tcg; qemu, libvirt. Parsing fails with CC_ERR_USAGE and lists them. */
 const char *cc_accel_name(cc_accel accel);
 const char *cc_vmm_name(cc_vmm vmm);
-CC_MUST_USE bool cc_tee_parse(const char *name, cc_tee *out, cc_error *err);
 CC_MUST_USE bool cc_accel_parse(const char *name, cc_accel *out, cc_error *err);
 CC_MUST_USE bool cc_vmm_parse(const char *name, cc_vmm *out, cc_error *err);
-
-bool cc_tee_is_simulated(cc_tee tee);
-bool cc_tee_is_tdx(cc_tee tee); /* Real or simulated. */
 
 /* 32 for SNP's HOST_DATA, 48 for TDX's MRCONFIGID. */
 size_t cc_tee_host_data_size(cc_tee tee);
