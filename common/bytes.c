@@ -26,6 +26,11 @@ bool cc_bytes_all_zero(cc_bytes bytes) {
     return true;
 }
 
+bool cc_bytes_take_prefix(cc_bytes *in, cc_bytes prefix) {
+    cc_error unused;
+    return cc_bytes_start_with(*in, prefix) && cc_read_skip(in, "a prefix", prefix.len, &unused);
+}
+
 bool cc_read_bytes(cc_bytes *in, const char *field, size_t len, cc_bytes *out, cc_error *err) {
     if (len > in->len) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "%s needs %zu bytes, %zu left", field, len, in->len);

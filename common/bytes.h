@@ -23,6 +23,9 @@ bool cc_bytes_equal(cc_bytes a, cc_bytes b);
 bool cc_bytes_start_with(cc_bytes bytes, cc_bytes prefix);
 bool cc_bytes_all_zero(cc_bytes bytes);
 
+/* Consumes `prefix` if `in` starts with it, and says whether it did. */
+bool cc_bytes_take_prefix(cc_bytes *in, cc_bytes prefix);
+
 /* Each reader consumes from the front of `in`. On CC_ERR_MALFORMED nothing has changed. */
 CC_MUST_USE bool cc_read_bytes(cc_bytes *in, const char *field, size_t len, cc_bytes *out,
                                cc_error *err);

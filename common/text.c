@@ -36,6 +36,15 @@ void cc_text_clean(char *text) {
     }
 }
 
+bool cc_text_is_printable(cc_bytes text) {
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.data[i] < 0x20 || text.data[i] > 0x7E) {
+            return false;
+        }
+    }
+    return true;
+}
+
 cc_bytes cc_text_skip_bom(cc_bytes text) {
     cc_bytes bom = cc_bytes_of_text("\xEF\xBB\xBF");
     return cc_bytes_start_with(text, bom) ? (cc_bytes){text.data + bom.len, text.len - bom.len}

@@ -9,6 +9,9 @@
 /* Replaces with '?' each control character, direction override and byte that is not UTF-8. */
 void cc_text_clean(char *text);
 
+/* Whether every byte is printable ASCII. */
+bool cc_text_is_printable(cc_bytes text);
+
 /* The view without a leading UTF-8 byte order mark. */
 cc_bytes cc_text_skip_bom(cc_bytes text);
 
