@@ -7,6 +7,7 @@
 
 #define CC_COLLECT_DATA_SIZE 64
 #define CC_COLLECT_BINDING_MAX 48
+#define CC_COLLECT_TDREPORT_SIZE 1024
 
 typedef enum {
     CC_COLLECT_SNP = 1,
@@ -62,5 +63,14 @@ CC_MUST_USE bool cc_collect_evidence(const cc_collect_options *options,
  * passes through the host and which the guest does not verify. */
 CC_MUST_USE bool cc_collect_binding(const cc_collect_options *options, cc_launch_binding *out,
                                     cc_error *err);
+
+/* For a cloud that makes quotes through a service of its own. The first appends the TDREPORT of
+ * /dev/tdx_guest; the second checks that the quote for it holds `report_data`, and no signature. */
+CC_MUST_USE bool cc_collect_tdreport(const cc_collect_options *options,
+                                     const uint8_t report_data[CC_COLLECT_DATA_SIZE],
+                                     cc_buffer *out, cc_error *err);
+CC_MUST_USE bool cc_collect_check_quote(cc_bytes quote,
+                                        const uint8_t report_data[CC_COLLECT_DATA_SIZE],
+                                        cc_error *err);
 
 #endif
