@@ -19,7 +19,6 @@
 
 #include "common/buffer.h"
 
-#define CC_SERVICES_REPLY_MAX ((size_t)1 << 20)
 #define CC_SERVICES_TIMEOUT_MS 30000
 
 typedef struct cc_services cc_services;
