@@ -25,11 +25,18 @@ typedef struct {
     uint8_t rtmr2[CC_REGISTER_SIZE];       /* The command line and initramfs. Zero for SNP. */
 } cc_registers;
 
+/* Refuses a command line that is too long, or not printable ASCII. cc_measure() does so too. */
+CC_MUST_USE bool cc_measure_check_cmdline(const char *cmdline, cc_error *err);
+
 /* A simulated TEE is measured as the real one is. SNP guests have the CPU signature of EPYC-v4;
  * TDX's registers do not depend on `vcpus`. Firmware that would not verify or measure the kernel
  * is CC_ERR_UNTRUSTED. */
 CC_MUST_USE bool cc_measure(cc_tee tee, const cc_boot *boot, uint32_t vcpus, cc_registers *out,
                             cc_error *err);
+
+/* The same for every vCPU count up to `vcpus`, at the cost of one: out[n - 1] is for n vCPUs. */
+CC_MUST_USE bool cc_measure_series(cc_tee tee, const cc_boot *boot, uint32_t vcpus,
+                                   cc_registers *out, cc_error *err);
 
 /* RTMR0 of a simulated TDX guest, which like the real one changes with the VM's shape: zeros,
  * extended once by the SHA-384 of the text "cc-sandbox simulated RTMR0 v1 vcpus=N memory_mib=N".

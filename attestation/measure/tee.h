@@ -4,7 +4,12 @@
 
 #include "common/error.h"
 
-typedef enum { CC_TEE_SNP, CC_TEE_TDX, CC_TEE_SIM, CC_TEE_SIM_TDX } cc_tee;
+typedef enum {
+    CC_TEE_SNP,
+    CC_TEE_TDX,
+    CC_TEE_SIM,
+    CC_TEE_SIM_TDX
+} cc_tee;
 #define CC_TEE_COUNT 4
 
 /* "snp", "tdx", "sim" or "sim-tdx". */

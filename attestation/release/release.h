@@ -3,12 +3,8 @@
 #ifndef CC_ATTESTATION_RELEASE_RELEASE_H
 #define CC_ATTESTATION_RELEASE_RELEASE_H
 
-#include "attestation/measure/measure.h"
+#include "attestation/release/manifest.h"
 #include "common/file.h"
-
-#define CC_RELEASE_MAX_NAME 64 /* Letters, digits and ._+- */
-#define CC_RELEASE_MAX_VCPUS 64
-#define CC_RELEASE_DIGEST_SIZE 32
 
 typedef struct cc_release cc_release;
 
@@ -42,5 +38,15 @@ CC_MUST_USE bool cc_release_guest_for(const cc_release *release, cc_tee tee, cc_
  * A file that differs from its digest in the manifest is CC_ERR_UNTRUSTED. */
 CC_MUST_USE bool cc_release_measure(const cc_release *release, cc_tee tee, uint32_t vcpus,
                                     cc_registers *out, cc_error *err);
+
+/* The manifest at `path`. A file is taken at its word. A folder's files must bear out every digest
+ * and measurement in its manifest, or it is CC_ERR_UNTRUSTED. */
+CC_MUST_USE bool cc_release_read_manifest(const char *path, cc_manifest **out, cc_error *err);
+
+/* Makes a release of a folder that holds the kernels, the initramfs and perhaps firmware: writes
+ * the stand-in firmware and the manifest. `sources` has lines of "NAME VERSION". With `name` NULL,
+ * the name is derived from the files and the command line. */
+CC_MUST_USE bool cc_release_write(const char *folder, const char *name, const char *cmdline,
+                                  cc_bytes sources, cc_manifest **out, cc_error *err);
 
 #endif
