@@ -114,15 +114,17 @@ static bool check_folder(const char *folder, const cc_manifest *manifest, cc_err
     return true;
 }
 
-bool cc_release_read_manifest(const char *path, cc_manifest **out, cc_error *err) {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        return read_manifest_file(path, out, err);
-    }
+bool cc_release_check(const char *folder, cc_manifest **out, cc_error *err) {
     CC_AUTO(cc_release) *release = NULL;
-    if (!cc_release_load(path, &release, err) || !check_folder(path, release->manifest, err)) {
+    if (!cc_release_load(folder, &release, err) || !check_folder(folder, release->manifest, err)) {
         return false;
     }
     *out = CC_MOVE(release->manifest);
     return true;
+}
+
+bool cc_release_read_manifest(const char *path, cc_manifest **out, cc_error *err) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? cc_release_check(path, out, err)
+                                                               : read_manifest_file(path, out, err);
 }

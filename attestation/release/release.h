@@ -39,8 +39,10 @@ CC_MUST_USE bool cc_release_guest_for(const cc_release *release, cc_tee tee, cc_
 CC_MUST_USE bool cc_release_measure(const cc_release *release, cc_tee tee, uint32_t vcpus,
                                     cc_registers *out, cc_error *err);
 
-/* The manifest at `path`. A file is taken at its word. A folder's files must bear out every digest
- * and measurement in its manifest, or it is CC_ERR_UNTRUSTED. */
+/* A folder's manifest, once its files have borne out every digest and measurement in it. */
+CC_MUST_USE bool cc_release_check(const char *folder, cc_manifest **out, cc_error *err);
+
+/* The same for a folder, whereas a manifest that is named as a file is taken at its word. */
 CC_MUST_USE bool cc_release_read_manifest(const char *path, cc_manifest **out, cc_error *err);
 
 /* Makes a release of a folder that holds the kernels, the initramfs and perhaps firmware: writes
