@@ -9,7 +9,12 @@
 #define CC_POLICY_VALUE_MAX 1024   /* Bytes in one expected value. */
 #define CC_POLICY_VALUES_MAX 65536 /* Values for one field. */
 
-typedef enum { CC_SNP_MILAN, CC_SNP_GENOA, CC_SNP_TURIN, CC_SNP_PRODUCT_COUNT } cc_snp_product;
+typedef enum {
+    CC_SNP_MILAN,
+    CC_SNP_GENOA,
+    CC_SNP_TURIN,
+    CC_SNP_PRODUCT_COUNT
+} cc_snp_product;
 
 typedef enum {
     CC_SNP_FMC, /* Turin only. */
@@ -47,6 +52,7 @@ struct cc_policy {
         uint32_t min_evaluation_number;
         uint8_t min_tee_tcb_svn[16]; /* Compared byte by byte. */
         bool allow_service_td;       /* A non-zero MRSERVICETD. True in a new policy. */
+        uint64_t required_attributes, forbidden_attributes; /* Masks of TD attribute bits. */
     } tdx;
 };
 

@@ -2,7 +2,7 @@
  * collateral in the real formats, under a development root. It protects nothing from the host.
  *
  * With the default body and zeroed options, a quote is UpToDate and passes the shipped floors.
- * Certificates and collateral are issued on demand, dated around the present. */
+ * Collateral is issued on demand, and dated around the present. */
 #ifndef CC_ATTESTATION_SIM_TDX_H
 #define CC_ATTESTATION_SIM_TDX_H
 
@@ -33,9 +33,9 @@ typedef struct {
 
 /* What the simulated Intel publishes. Zero and NULL mean the default. */
 typedef struct {
-    bool revoke_pck;    /* The platform's PCK certificates. */
-    bool revoke_pck_ca; /* Both CAs. */
-    bool revoke_tcb_signer;
+    bool revoke_pck;             /* The platform's PCK certificates. */
+    bool revoke_pck_ca;          /* The Platform CA. */
+    bool revoke_tcb_signer;      /* Not together with the last. */
     const char *platform_status; /* Of the current level, as Intel spells it: "OutOfDate". */
     const char *module_status;
     const char *qe_status;

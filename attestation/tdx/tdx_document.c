@@ -1,6 +1,7 @@
 #include "attestation/tdx/tdx_document.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "common/clock.h"
 #include "common/text.h"
@@ -140,7 +141,7 @@ static bool parse_module_signer(json_t *json, cc_tdx_module *out, cc_error *err)
 }
 
 static bool parse_modules(json_t *json, cc_tdx_tcb_info *out, cc_error *err) {
-    static const char key[] = "tdxModuleIdentities"; /* Absent before evaluation number 16. */
+    static const char key[] = "tdxModuleIdentities"; /* Older documents lack it. */
     json_t *list = NULL;
     if (json_object_get(json, key) != NULL &&
         !get_array(json, key, 0, CC_TDX_MAX_MODULES, &list, err)) {
@@ -163,8 +164,7 @@ static bool parse_tcb_info(cc_tdx_document *document, cc_error *err) {
     json_t *json = document->json;
     cc_tdx_tcb_info *info = &document->tcb_info;
     unsigned type = 0; /* How levels are compared. 0, by component, is the only way defined. */
-    return GET_HEX(json, "fmspc", info->fmspc, err) && GET_HEX(json, "pceId", info->pce_id, err) &&
-           get_number(json, "tcbType", 0, &type, err) &&
+    return get_number(json, "tcbType", 0, &type, err) &&
            parse_module_signer(json_object_get(json, "tdxModule"), &info->base_module, err) &&
            parse_modules(json, info, err) &&
            parse_levels(json, parse_platform_svns, &document->levels, err);
@@ -188,11 +188,11 @@ static const struct {
     int version;
     bool (*parse)(cc_tdx_document *document, cc_error *err);
 } kinds[] = {
-    [CC_TDX_TCB_INFO] = {"TCB info", "TDX", 3, parse_tcb_info},
-    [CC_TDX_QE_IDENTITY] = {"QE identity", "TD_QE", 2, parse_qe_identity},
+    [CC_DOCUMENT_TCB_INFO] = {"TCB info", "TDX", 3, parse_tcb_info},
+    [CC_DOCUMENT_QE_IDENTITY] = {"QE identity", "TD_QE", 2, parse_qe_identity},
 };
 
-static bool parse_document(cc_tdx_document_kind kind, cc_tdx_document *document, cc_error *err) {
+static bool parse_document(cc_document_kind kind, cc_tdx_document *document, cc_error *err) {
     json_t *json = document->json;
     int version = 0;
     if (!cc_json_unpack(json, "version", err, "{s:i}", "version", &version)) {
@@ -209,29 +209,35 @@ static bool parse_document(cc_tdx_document_kind kind, cc_tdx_document *document,
            kinds[kind].parse(document, err);
 }
 
-const char *cc_tdx_document_name(cc_tdx_document_kind kind) {
+const char *cc_tdx_document_name(cc_document_kind kind) {
     return kinds[kind].name;
 }
 
-bool cc_tdx_document_parse(cc_tdx_document_kind kind, cc_bytes body, cc_tdx_document **out,
-                           cc_error *err) {
-    const char *name = kinds[kind].name;
+static bool has_text(const cc_document *source, const char *key, const char *expected) {
+    const char *found = json_string_value(json_object_get(source->json, key));
+    return found != NULL && strcasecmp(found, expected) == 0;
+}
+
+bool cc_tdx_document_applies(const cc_document *source, const cc_tdx_pck *pck) {
+    if (source->kind >= CC_COUNT(kinds) || !has_text(source, "id", kinds[source->kind].id)) {
+        return false;
+    }
+    char hex[CC_HEX_SIZE(CC_TDX_FMSPC_SIZE)];
+    return source->kind != CC_DOCUMENT_TCB_INFO ||
+           (has_text(source, "fmspc", cc_hex_encode(CC_BYTES_OF(pck->fmspc), hex)) &&
+            has_text(source, "pceId", cc_hex_encode(CC_BYTES_OF(pck->pce_id), hex)));
+}
+
+bool cc_tdx_document_parse(const cc_document *source, cc_tdx_document **out, cc_error *err) {
     CC_AUTO(cc_tdx_document) *document = calloc(1, sizeof *document);
     if (document == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    if (!cc_json_parse(body, name, &document->json, err)) {
-        return false;
-    }
-    const char *id = json_string_value(json_object_get(document->json, "id"));
-    if (id == NULL || strcmp(id, kinds[kind].id) != 0) {
-        return CC_FAIL(err, CC_ERR_NOT_FOUND, "the %s is not the one for TDX, whose id is \"%s\"",
-                       name, kinds[kind].id);
-    }
-    if (!parse_document(kind, document, err)) {
+    document->json = json_incref(source->json);
+    if (!parse_document(source->kind, document, err)) {
         /* The helpers for hex and time report a user's mistake. */
         return CC_FAIL(err, err->code == CC_ERR_SYSTEM ? CC_ERR_SYSTEM : CC_ERR_MALFORMED, "%s: %s",
-                       name, err->message);
+                       kinds[source->kind].name, err->message);
     }
     *out = CC_MOVE(document);
     return true;

@@ -3,18 +3,12 @@
 #ifndef CC_ATTESTATION_TDX_DOCUMENT_H
 #define CC_ATTESTATION_TDX_DOCUMENT_H
 
-#include <time.h>
-
+#include "attestation/core/pool.h"
 #include "attestation/tdx/tdx_pck.h"
 #include "attestation/tdx/tdx_quote.h"
 
 #define CC_TDX_MAX_LEVELS 256
 #define CC_TDX_MAX_MODULES 32
-
-typedef enum {
-    CC_TDX_TCB_INFO,
-    CC_TDX_QE_IDENTITY,
-} cc_tdx_document_kind;
 
 /* The least that a level asks for. A platform's levels use the first three members; those of a
  * module or the QE use the last. */
@@ -47,8 +41,6 @@ typedef struct {
 } cc_tdx_module;
 
 typedef struct {
-    uint8_t fmspc[CC_TDX_FMSPC_SIZE];
-    uint8_t pce_id[CC_TDX_PCE_ID_SIZE];
     cc_tdx_module base_module; /* For major version 0. It has no id and no levels. */
     cc_tdx_module modules[CC_TDX_MAX_MODULES];
     size_t module_count;
@@ -72,11 +64,14 @@ typedef struct {
 } cc_tdx_document;
 
 /* "TCB info" or "QE identity". */
-const char *cc_tdx_document_name(cc_tdx_document_kind kind);
+const char *cc_tdx_document_name(cc_document_kind kind);
 
-/* `body` is the signed object alone. A document about SGX fails with CC_ERR_NOT_FOUND. */
-CC_MUST_USE bool cc_tdx_document_parse(cc_tdx_document_kind kind, cc_bytes body,
-                                       cc_tdx_document **out, cc_error *err);
+/* Whether a document is about TDX, not SGX, and, if it is a TCB info, about that platform. */
+bool cc_tdx_document_applies(const cc_document *source, const cc_tdx_pck *pck);
+
+/* For a document that applies. The result may outlive `source`. */
+CC_MUST_USE bool cc_tdx_document_parse(const cc_document *source, cc_tdx_document **out,
+                                       cc_error *err);
 void cc_tdx_document_free(cc_tdx_document *document);
 CC_DEFINE_DROP(cc_tdx_document, cc_tdx_document_free)
 

@@ -12,13 +12,15 @@
 #define CC_TDX_FMSPC_SIZE 6
 #define CC_TDX_PCE_ID_SIZE 2
 
-/* The last arc of each entry's OID. The entries inside the TCB are 1 to 16, then the PCESVN. */
+/* The last arc of each entry's OID. Inside the TCB, 1 to 16 are the SGX components. */
 enum {
     CC_TDX_PCK_PPID = 1,
     CC_TDX_PCK_TCB = 2,
     CC_TDX_PCK_PCE_ID = 3,
     CC_TDX_PCK_FMSPC = 4,
+    CC_TDX_PCK_SGX_TYPE = 5,
     CC_TDX_PCK_TCB_PCE_SVN = 17,
+    CC_TDX_PCK_TCB_CPU_SVN = 18,
 };
 
 typedef struct {
@@ -29,7 +31,7 @@ typedef struct {
     uint16_t pce_svn;
 } cc_tdx_pck;
 
-/* Parses the value of the SGX extension. Entries that are not above are skipped. */
+/* Parses the value of the SGX extension. Entries that cc_tdx_pck lacks are skipped. */
 CC_MUST_USE bool cc_tdx_pck_parse(cc_bytes extension, cc_tdx_pck *out, cc_error *err);
 
 #endif

@@ -38,13 +38,18 @@ const char *cc_tdx_status_remedy(cc_tdx_status status) {
     return statuses[status].remedy;
 }
 
-cc_tdx_status cc_tdx_status_from_name(const char *name) {
+static cc_tdx_status status_from_name(const char *name) {
     for (cc_tdx_status status = CC_TDX_UP_TO_DATE; status < CC_COUNT(statuses); status++) {
         if (strcmp(name, statuses[status].name) == 0) {
             return status;
         }
     }
     return CC_TDX_NO_STATUS;
+}
+
+const char *cc_tdx_part_name(cc_tdx_part part) {
+    static const char *const names[] = {"platform", "TDX module", "quoting enclave"};
+    return names[part];
 }
 
 static bool masked_equal(const uint8_t *found, const uint8_t *mask, cc_bytes expected) {
@@ -164,15 +169,14 @@ static bool is_status_of(cc_tdx_part part, cc_tdx_status status) {
 /* Enters in the rating the highest level that a part meets. */
 static bool match(cc_tdx_rating *rating, cc_tdx_part part, const cc_tdx_levels *levels,
                   const cc_tdx_svns *found, cc_error *err) {
-    static const char *const names[] = {"platform", "TDX module", "quoting enclave"};
     shortfall gap = {"", -1, 0, 0};
     for (size_t i = 0; i < levels->count; i++) {
         const cc_tdx_level *level = &levels->at[i];
         if (meets(found, &level->svns, &gap)) {
             rating->levels[part] = level;
-            return is_status_of(part, cc_tdx_status_from_name(level->status)) ||
+            return is_status_of(part, status_from_name(level->status)) ||
                    CC_FAIL(err, CC_ERR_UNTRUSTED, "the %s has the unknown TCB status \"%s\"",
-                           names[part], level->status);
+                           cc_tdx_part_name(part), level->status);
         }
     }
     char index[16] = "";
@@ -182,7 +186,7 @@ static bool match(cc_tdx_rating *rating, cc_tdx_part part, const cc_tdx_levels *
     return CC_FAIL(err, CC_ERR_UNTRUSTED,
                    "the %s meets none of Intel's TCB levels: its %s%s is %u, and the lowest level "
                    "needs %u; " UPDATE,
-                   names[part], gap.name, index, gap.found, gap.needed);
+                   cc_tdx_part_name(part), gap.name, index, gap.found, gap.needed);
 }
 
 static bool needs_configuration(cc_tdx_status status) {
@@ -199,14 +203,14 @@ static cc_tdx_status converge(const cc_tdx_rating *rating) {
     bool out_of_date = false;
     for (size_t part = 0; part < CC_TDX_PART_COUNT; part++) {
         if (rating->levels[part] != NULL) {
-            cc_tdx_status status = cc_tdx_status_from_name(rating->levels[part]->status);
+            cc_tdx_status status = status_from_name(rating->levels[part]->status);
             if (status == CC_TDX_REVOKED) {
                 return status;
             }
             out_of_date |= is_out_of_date(status);
         }
     }
-    cc_tdx_status platform = cc_tdx_status_from_name(rating->levels[CC_TDX_PART_PLATFORM]->status);
+    cc_tdx_status platform = status_from_name(rating->levels[CC_TDX_PART_PLATFORM]->status);
     if (!out_of_date) {
         return platform;
     }

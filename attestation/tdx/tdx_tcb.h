@@ -21,9 +21,6 @@ typedef enum {
 /* Intel's spelling, such as "UpToDate"; NULL for CC_TDX_NO_STATUS. */
 const char *cc_tdx_status_name(cc_tdx_status status);
 
-/* CC_TDX_NO_STATUS for a word that is none. */
-cc_tdx_status cc_tdx_status_from_name(const char *name);
-
 /* What the owner of a TD with that status should do. */
 const char *cc_tdx_status_remedy(cc_tdx_status status);
 
@@ -33,6 +30,8 @@ typedef enum {
     CC_TDX_PART_QE,
     CC_TDX_PART_COUNT,
 } cc_tdx_part;
+
+const char *cc_tdx_part_name(cc_tdx_part part);
 
 /* Borrows from the documents. */
 typedef struct {

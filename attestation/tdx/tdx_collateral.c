@@ -1,0 +1,302 @@
+#include "attestation/tdx/tdx_collateral.h"
+
+#include <string.h>
+
+#include "attestation/core/fetch.h"
+#include "attestation/core/signature.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#define SIGNER_NAME "SGX TCB Signing"
+#define JSON_MEMORY_PER_BYTE 16
+#define HOW_TO_GET "give it with --collateral, or verify without --offline to fetch it"
+
+/* ---- Revocation lists ---- */
+
+static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *issuer,
+                      cc_reply_dates *dates, cc_error *err) {
+    const cc_crl *crl = cc_pool_crl(reply, 0);
+    if (crl == NULL) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the reply holds no revocation list");
+    }
+    if (!cc_crl_signed_by(trial, crl, issuer)) {
+        return CC_REJECT(trial, CC_REASON_SIGNATURE, CC_CHECK_REVOCATION,
+                         "the fetched revocation list is not signed by %s; check --pcs-url",
+                         ((const cc_cert *)issuer)->name);
+    }
+    *dates = (cc_reply_dates){crl->this_update, crl->next_update};
+    return cc_appraise_period(trial, CC_CHECK_REVOCATION, "the fetched revocation list",
+                              crl->this_update, crl->next_update);
+}
+
+static bool fetch_crl(cc_appraisal *appraisal, const cc_tdx_platform *platform,
+                      const cc_cert *issuer, cc_error *err) {
+    CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_crl, .context = issuer};
+    cc_reply_check check = cc_fetch_check(&fetch);
+    bool got =
+        issuer == platform->root
+            ? cc_pcs_root_crl(appraisal->services, check, &fetch.item, err)
+            : cc_pcs_pck_crl(appraisal->services, platform->ca_type, check, &fetch.item, err);
+    return cc_fetch_finish(&fetch, got, err);
+}
+
+static bool check_revocation(cc_appraisal *appraisal, const cc_tdx_platform *platform,
+                             const cc_cert *cert, const cc_cert *issuer, cc_error *err) {
+    if (appraisal->services != NULL &&
+        cc_chain_crl_state(appraisal, X509_get_subject_name(issuer->x509)) != CC_CRL_CURRENT &&
+        !fetch_crl(appraisal, platform, issuer, err)) {
+        return false;
+    }
+    return cc_chain_check_revocation(appraisal, cert, issuer, err);
+}
+
+/* ---- Signed documents ---- */
+
+typedef struct {
+    cc_document_kind kind;
+    const cc_tdx_platform *platform;
+} document_query;
+
+/* How far a document gets, worst first. */
+typedef enum {
+    ABSENT,
+    NO_SIGNER,
+    FOREIGN_SIGNER,
+    FORGED,
+    OUT_OF_PERIOD,
+    USABLE,
+} document_state;
+
+typedef struct {
+    document_state state;
+    const cc_document *source;
+    const cc_cert *signer; /* From OUT_OF_PERIOD on, as is the next. */
+    cc_tdx_endorsement parsed;
+} candidate;
+
+static void candidate_drop(candidate *found) {
+    cc_cache_entry_drop(&found->parsed.entry);
+    *found = (candidate){0};
+}
+
+static bool is_within(time_t at, time_t from, time_t until) {
+    return from <= at && at <= until;
+}
+
+/* Intel renews this certificate and keeps its key, so several may fit: takes a current one. Only
+ * the platform's own root counts, lest a development root vouch for real hardware. */
+static void find_signer(cc_appraisal *appraisal, const cc_cert *root, candidate *found) {
+    const cc_document *source = found->source;
+    const cc_cert *cert = NULL;
+    found->state = NO_SIGNER;
+    for (size_t i = 0; (cert = cc_pool_cert(appraisal->pool, i)) != NULL; i++) {
+        if (strstr(cert->name, SIGNER_NAME) == NULL) {
+            continue;
+        }
+        if (!cc_cert_signed_by(appraisal, cert, root)) {
+            found->state = found->state == NO_SIGNER ? FOREIGN_SIGNER : found->state;
+            continue;
+        }
+        found->state = FORGED;
+        if (cc_signature_valid_cached(appraisal, CC_ECDSA_P256_SHA256, cert,
+                                      cc_buffer_bytes(&source->body),
+                                      cc_buffer_bytes(&source->signature))) {
+            found->signer = cert;
+            if (is_within(appraisal->at, cert->not_before, cert->not_after)) {
+                return;
+            }
+        }
+    }
+}
+
+static void release_document(void *document) {
+    cc_tdx_document_free(document);
+}
+
+static bool parse_cached(cc_cache *cache, const cc_document *source, cc_tdx_endorsement *out,
+                         cc_error *err) {
+    cc_fingerprint name;
+    if (!cc_fingerprint_make("TDX document", &CC_BYTES_OF(source->fingerprint), 1, &name, err)) {
+        return false;
+    }
+    out->entry = cc_cache_get(cache, &name);
+    cc_tdx_document *document = NULL;
+    if (out->entry == NULL &&
+        (!cc_tdx_document_parse(source, &document, err) ||
+         !cc_cache_put(cache, &name, document, release_document,
+                       sizeof *document + JSON_MEMORY_PER_BYTE * source->body.len, &out->entry,
+                       err))) {
+        return false;
+    }
+    out->document = cc_cache_entry_value(out->entry);
+    return true;
+}
+
+static bool examine(cc_appraisal *appraisal, const cc_cert *root, candidate *found, cc_error *err) {
+    find_signer(appraisal, root, found);
+    if (found->signer == NULL) {
+        return true;
+    }
+    if (!parse_cached(appraisal->cache, found->source, &found->parsed, err)) {
+        return false;
+    }
+    const cc_tdx_document *document = found->parsed.document;
+    bool current = is_within(appraisal->at, document->issued, document->next_update) &&
+                   is_within(appraisal->at, found->signer->not_before, found->signer->not_after);
+    found->state = current ? USABLE : OUT_OF_PERIOD;
+    return true;
+}
+
+/* Intel publishes several evaluations at once. The highest is the strictest. */
+static bool is_better(const candidate *a, const candidate *b) {
+    if (a->state != b->state || a->signer == NULL) {
+        return a->state > b->state;
+    }
+    const cc_tdx_document *x = a->parsed.document;
+    const cc_tdx_document *y = b->parsed.document;
+    return x->evaluation_number != y->evaluation_number
+               ? x->evaluation_number > y->evaluation_number
+               : x->issued > y->issued;
+}
+
+static bool find_best(cc_appraisal *appraisal, const document_query *query, const cc_pool *pool,
+                      candidate *best, cc_error *err) {
+    const cc_document *source = NULL;
+    for (size_t i = 0; (source = cc_pool_document(pool, i)) != NULL; i++) {
+        if (source->kind != query->kind ||
+            !cc_tdx_document_applies(source, &query->platform->pck)) {
+            continue;
+        }
+        CC_AUTO(candidate) next = {.source = source};
+        if (!examine(appraisal, query->platform->root, &next, err)) {
+            return false;
+        }
+        if (is_better(&next, best)) {
+            candidate worse = *best;
+            *best = next;
+            next = worse;
+        }
+    }
+    return true;
+}
+
+static bool was_reformatted(const cc_document *source) {
+    const char *body = cc_buffer_text(&source->body);
+    return strchr(body, '\n') != NULL || strstr(body, "\": ") != NULL;
+}
+
+/* Rejects a candidate that has no signer. */
+static bool reject_unsigned(cc_appraisal *appraisal, const document_query *query,
+                            const candidate *found) {
+    const char *name = cc_tdx_document_name(query->kind);
+    char fmspc[CC_HEX_SIZE(CC_TDX_FMSPC_SIZE)];
+    switch (found->state) {
+    case ABSENT:
+        return CC_REJECT(appraisal, CC_REASON_COLLATERAL_MISSING, CC_CHECK_COLLATERAL,
+                         "there is no TDX %s for this platform (FMSPC %s); " HOW_TO_GET, name,
+                         cc_hex_encode(CC_BYTES_OF(query->platform->pck.fmspc), fmspc));
+    case NO_SIGNER:
+        return CC_REJECT(appraisal, CC_REASON_COLLATERAL_MISSING, CC_CHECK_COLLATERAL,
+                         "the %s lacks its signer, the TCB Signing certificate; " HOW_TO_GET, name);
+    case FOREIGN_SIGNER:
+        return CC_REJECT(appraisal, CC_REASON_CHAIN, CC_CHECK_COLLATERAL,
+                         "the TCB Signing certificate given with the %s was not issued by the "
+                         "quote's root; get the collateral again",
+                         name);
+    default:
+        return CC_REJECT(appraisal, CC_REASON_SIGNATURE, CC_CHECK_COLLATERAL,
+                         "the signature of the %s does not match its contents: %s", name,
+                         was_reformatted(found->source)
+                             ? "it was reformatted; save it byte for byte as Intel serves it"
+                             : "it was changed after it was signed; get it again");
+    }
+}
+
+/* Checks all but revocation, which is no reason to refuse a service's reply. */
+static bool check_candidate(cc_appraisal *appraisal, const document_query *query,
+                            const candidate *found, cc_error *err) {
+    if (found->signer == NULL) {
+        return reject_unsigned(appraisal, query, found);
+    }
+    char what[32];
+    (void)snprintf(what, sizeof what, "the %s", cc_tdx_document_name(query->kind));
+    const cc_tdx_document *document = found->parsed.document;
+    cc_chain chain;
+    return cc_chain_verify(appraisal, found->signer, query->platform->certificates, cc_tdx_pins,
+                           &chain, err) &&
+           cc_appraise_period(appraisal, CC_CHECK_COLLATERAL, what, document->issued,
+                              document->next_update);
+}
+
+static bool judge_document(cc_appraisal *trial, const cc_pool *reply, const void *context,
+                           cc_reply_dates *dates, cc_error *err) {
+    const document_query *query = context;
+    CC_AUTO(candidate) found = {0};
+    if (!find_best(trial, query, reply, &found, err)) {
+        return false;
+    }
+    if (found.state == ABSENT) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the reply is not the TDX %s that was asked for",
+                       cc_tdx_document_name(query->kind));
+    }
+    if (!check_candidate(trial, query, &found, err)) {
+        return false;
+    }
+    *dates = (cc_reply_dates){found.parsed.document->issued, found.parsed.document->next_update};
+    return true;
+}
+
+static bool fetch_document(cc_appraisal *appraisal, const document_query *query, cc_error *err) {
+    CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_document, .context = query};
+    cc_reply_check check = cc_fetch_check(&fetch);
+    const uint8_t *fmspc = query->platform->pck.fmspc;
+    bool got = query->kind == CC_DOCUMENT_TCB_INFO
+                   ? cc_pcs_tcb_info(appraisal->services, fmspc, check, &fetch.item, err)
+                   : cc_pcs_qe_identity(appraisal->services, check, &fetch.item, err);
+    return cc_fetch_finish(&fetch, got, err);
+}
+
+static bool obtain(cc_appraisal *appraisal, const cc_tdx_platform *platform, cc_document_kind kind,
+                   cc_tdx_endorsement *out, cc_error *err) {
+    document_query query = {kind, platform};
+    CC_AUTO(candidate) found = {0};
+    if (!find_best(appraisal, &query, appraisal->pool, &found, err)) {
+        return false;
+    }
+    /* A document that was tampered with is reported, not quietly replaced. */
+    if (found.state != USABLE && found.state != FORGED && appraisal->services != NULL &&
+        (!fetch_document(appraisal, &query, err) ||
+         !find_best(appraisal, &query, appraisal->pool, &found, err))) {
+        return false;
+    }
+    if (!check_candidate(appraisal, &query, &found, err) ||
+        !cc_chain_check_revocation(appraisal, found.signer, platform->root, err)) {
+        return false;
+    }
+    *out = (cc_tdx_endorsement){found.parsed.document, CC_MOVE(found.parsed.entry)};
+    return true;
+}
+
+void cc_tdx_collateral_drop(cc_tdx_collateral *collateral) {
+    cc_cache_entry_drop(&collateral->tcb_info.entry);
+    cc_cache_entry_drop(&collateral->qe_identity.entry);
+}
+
+bool cc_tdx_collateral_verify(cc_appraisal *appraisal, const cc_tdx_platform *platform,
+                              cc_tdx_collateral *out, cc_error *err) {
+    if (!check_revocation(appraisal, platform, platform->ca, platform->root, err) ||
+        !check_revocation(appraisal, platform, platform->leaf, platform->ca, err) ||
+        !obtain(appraisal, platform, CC_DOCUMENT_TCB_INFO, &out->tcb_info, err) ||
+        !obtain(appraisal, platform, CC_DOCUMENT_QE_IDENTITY, &out->qe_identity, err)) {
+        return false;
+    }
+    cc_appraisal_pass(appraisal, CC_CHECK_REVOCATION,
+                      "the PCK certificate, its CA and the TCB signer are not revoked");
+    time_t a = out->tcb_info.document->next_update;
+    time_t b = out->qe_identity.document->next_update;
+    char until[CC_TIME_SIZE];
+    cc_appraisal_pass(appraisal, CC_CHECK_COLLATERAL,
+                      "the TCB info and the QE identity are signed, and current until %s",
+                      cc_time_format(a < b ? a : b, until));
+    return true;
+}
