@@ -4,7 +4,12 @@
 
 #include "attestation/core/verifier.h"
 
-enum { CC_EXIT_OK, CC_EXIT_REJECTED, CC_EXIT_USAGE, CC_EXIT_UNREACHABLE };
+enum {
+    CC_EXIT_OK,
+    CC_EXIT_REJECTED,
+    CC_EXIT_USAGE,
+    CC_EXIT_UNREACHABLE
+};
 
 /* A subcommand gets its own name as argv[0], and returns the exit status. */
 int cc_cli_verify(int argc, char **argv);
@@ -14,6 +19,9 @@ int cc_cli_bench(int argc, char **argv);
 /* Prints "cc-verify: MESSAGE" to standard error. Returns CC_EXIT_UNREACHABLE for a service that
  * could not be reached, and `status` otherwise. */
 int cc_cli_fail(const cc_error *err, int status);
+
+/* Whether an error of loading means a reject, and not wrong usage or an unreadable file. */
+bool cc_cli_is_malformed(const cc_error *err);
 
 #define CC_CLI_REPEATS_MAX 64
 
@@ -46,6 +54,14 @@ typedef struct {
 
 CC_MUST_USE bool cc_cli_inputs_load(const cc_cli_options *options, cc_cli_inputs *out,
                                     cc_error *err);
+
+/* The two halves of that: the policy and the time; then the verifier and the request, which fails
+ * with CC_ERR_MALFORMED or CC_ERR_LIMIT only for bad evidence or collateral. */
+CC_MUST_USE bool cc_cli_load_policy(const cc_cli_options *options, cc_cli_inputs *out,
+                                    cc_error *err);
+CC_MUST_USE bool cc_cli_load_evidence(const cc_cli_options *options, cc_cli_inputs *out,
+                                      cc_error *err);
+
 void cc_cli_inputs_drop(cc_cli_inputs *inputs);
 
 #endif

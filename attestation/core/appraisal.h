@@ -22,7 +22,8 @@ typedef struct {
     time_t at;
     const cc_policy *policy;
     const cc_pool *roots;         /* What the caller trusts besides the pins. */
-    cc_pool *pool;                /* The caller's collateral, then what this appraisal added. */
+    const cc_pool *given;         /* The caller's collateral. */
+    cc_pool *pool;                /* That, then what this appraisal added. */
     struct cc_services *services; /* NULL when offline. */
     cc_cache *cache;
 
@@ -32,6 +33,12 @@ typedef struct {
     struct cc_held *held;
     struct cc_signature_log *signature_log;
 } cc_appraisal;
+
+/* A scratch copy with a verdict and a pool of its own, to try something that may be rejected.
+ * `CC_AUTO(cc_appraisal) trial = {0};` owns it. */
+CC_MUST_USE bool cc_appraisal_fork(const cc_appraisal *appraisal, cc_appraisal *trial,
+                                   cc_error *err);
+void cc_appraisal_drop(cc_appraisal *appraisal);
 
 /* ---- Findings. `check` names a check in lower case; the text says what was found. If memory runs
  * out while one is recorded, the verification fails as a whole. ---- */
@@ -65,6 +72,10 @@ CC_MUST_USE bool cc_appraisal_add_collateral(cc_appraisal *appraisal, cc_bytes b
                                              const char *what, const cc_pool **added,
                                              cc_error *err);
 
+/* The same for JSON evidence that may or may not carry collateral. */
+CC_MUST_USE bool cc_appraisal_scan_collateral(cc_appraisal *appraisal, cc_bytes bytes,
+                                              const char *what, cc_error *err);
+
 /* ---- Policy checks that formats share. Each records its finding, and false is a reject. ---- */
 
 /* Names the kind (a literal) in the verdict, and checks that the policy takes it. */
@@ -81,6 +92,9 @@ CC_MUST_USE bool cc_appraise_field(cc_appraisal *appraisal, cc_field field, cc_b
 
 /* The same for a field of fixed size, where a shorter expected value is followed by zeros. */
 CC_MUST_USE bool cc_appraise_padded_field(cc_appraisal *appraisal, cc_field field, cc_bytes found);
+
+/* The core's last check: that no expected field was left uncompared. */
+CC_MUST_USE bool cc_appraise_nothing_left(cc_appraisal *appraisal);
 
 /* For a TCB that is known but too old: a reject with this text, or a warning and true while the
  * policy has a waiver in force. Never for a revoked or unknown TCB. */

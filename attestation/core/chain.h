@@ -32,10 +32,17 @@ CC_MUST_USE bool cc_chain_verify(cc_appraisal *appraisal, const cc_cert *leaf,
 CC_MUST_USE bool cc_chain_check_revocation(cc_appraisal *appraisal, const cc_cert *cert,
                                            const cc_cert *issuer, cc_error *err);
 
-typedef enum { CC_CRL_ABSENT, CC_CRL_STALE, CC_CRL_CURRENT } cc_crl_state;
+typedef enum {
+    CC_CRL_ABSENT,
+    CC_CRL_STALE,
+    CC_CRL_CURRENT
+} cc_crl_state;
 
 /* The best that appraisal->pool has under that issuer's name, unverified: is a fetch needed? */
 cc_crl_state cc_chain_crl_state(const cc_appraisal *appraisal, const X509_NAME *issuer);
+
+/* The same among the caller's collateral alone, which a guest or its host cannot choose. */
+cc_crl_state cc_chain_given_crl_state(const cc_appraisal *appraisal, const X509_NAME *issuer);
 
 /* Rejects as expired unless appraisal->at is from `from` to `until`. `what` names the thing. */
 CC_MUST_USE bool cc_appraise_period(cc_appraisal *appraisal, const char *check, const char *what,

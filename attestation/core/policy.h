@@ -6,8 +6,7 @@
 
 #include "common/buffer.h"
 
-#define CC_POLICY_VALUE_MAX 1024   /* Bytes in one expected value. */
-#define CC_POLICY_VALUES_MAX 65536 /* Values for one field. */
+#define CC_POLICY_VALUE_MAX 1024 /* Bytes in one expected value. */
 
 typedef enum {
     CC_SNP_MILAN,
@@ -29,6 +28,24 @@ typedef struct {
     uint8_t level[CC_SNP_COMPONENT_COUNT];
 } cc_snp_tcb;
 
+#define CC_SNP_FLOORS_MAX 64
+
+/* What one of AMD's bulletins asks of a product, or of one stepping of it. */
+typedef struct {
+    char bulletin[32];
+    cc_snp_product product;
+    uint32_t cpuid; /* 0xFFMMSS: family, model, stepping. Zero is any. */
+    cc_snp_tcb min;
+    uint64_t platform_bits, mitigation_bits;
+    bool advisory; /* Only ever a warning. */
+} cc_snp_floor;
+
+typedef struct {
+    time_t as_of;
+    size_t count;
+    cc_snp_floor rows[CC_SNP_FLOORS_MAX];
+} cc_snp_floors;
+
 struct cc_policy {
     unsigned kinds;                     /* Ask cc_policy_takes_kind(). */
     cc_buffer expected[CC_FIELD_COUNT]; /* Values, each after its 16-bit length. */
@@ -46,6 +63,7 @@ struct cc_policy {
         bool require_crl;
         uint32_t min_guest_svn;
         cc_snp_tcb min_tcb[CC_SNP_PRODUCT_COUNT];
+        cc_snp_floors floors;
     } snp;
     struct {
         unsigned statuses; /* Ask cc_policy_takes_tcb_status(). */
@@ -58,8 +76,14 @@ struct cc_policy {
 
 CC_DEFINE_DROP(cc_policy, cc_policy_free)
 
+#define CC_FIELD_NAME_SIZE 16
+
+/* The name of the field's check, such as "host-data" or "pcr7". Returns `out`. */
+char *cc_field_name(cc_field field, char out[CC_FIELD_NAME_SIZE]);
+
 bool cc_policy_expects(const cc_policy *policy, cc_field field);
 bool cc_policy_takes_kind(const cc_policy *policy, const char *kind);
+CC_MUST_USE bool cc_policy_add_kind(cc_policy *policy, const char *kind, cc_error *err);
 
 /* Statuses are spelled as Intel does: UpToDate, SWHardeningNeeded, ConfigurationNeeded,
  * ConfigurationAndSWHardeningNeeded, OutOfDate, OutOfDateConfigurationNeeded, TDRelaunchAdvised,

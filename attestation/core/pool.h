@@ -9,7 +9,6 @@
 #include "common/json.h"
 
 #define CC_POOL_ITEMS_MAX 1024
-#define CC_POOL_BYTES_MAX ((size_t)4 << 20)
 
 typedef enum {
     CC_DOCUMENT_TCB_INFO,    /* {"tcbInfo": BODY, "signature": HEX} */
@@ -34,11 +33,25 @@ CC_DEFINE_DROP(cc_pool, cc_pool_free)
 /* Adds all that `bytes` holds, but no item twice. CC_ERR_NOT_FOUND if it holds nothing known. */
 CC_MUST_USE bool cc_pool_add(cc_pool *pool, cc_bytes bytes, cc_error *err);
 
+/* What cc_pool_add() is built on: one DER object, and one document, whose `json` it shares. */
+CC_MUST_USE bool cc_pool_add_der(cc_pool *pool, cc_bytes der, cc_error *err);
+CC_MUST_USE bool cc_pool_add_document(cc_pool *pool, cc_document_kind kind, cc_bytes body,
+                                      cc_bytes signature, json_t *json, cc_error *err);
+
 /* Adds a file, or every file under a folder but those that hold nothing known. */
 CC_MUST_USE bool cc_pool_load(cc_pool *pool, const char *path, cc_error *err);
 
+/* Adds trust anchors: the self-signed certificates and key sets in `bytes`, of which there must
+ * be one. */
+CC_MUST_USE bool cc_pool_add_roots(cc_pool *pool, cc_bytes bytes, cc_error *err);
+
 /* Shares the items of `other`, which may be freed afterwards. */
 CC_MUST_USE bool cc_pool_merge(cc_pool *pool, const cc_pool *other, cc_error *err);
+
+bool cc_pool_has(const cc_pool *pool, const cc_fingerprint *fingerprint);
+
+/* About the memory that the items hold. */
+size_t cc_pool_weight(const cc_pool *pool);
 
 /* Items of each type in the order added; NULL past the last. They live as long as the pool. */
 const cc_cert *cc_pool_cert(const cc_pool *pool, size_t index);

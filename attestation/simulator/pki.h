@@ -11,7 +11,11 @@
 #define CC_SIM_NOT_AFTER ((time_t)2524607999)  /* 2049-12-31 */
 
 /* RSA keys sign as AMD's do (PSS with SHA-384); P-256 with SHA-256, P-384 with SHA-384. */
-typedef enum { CC_SIM_RSA4096, CC_SIM_P256, CC_SIM_P384 } cc_sim_key_type;
+typedef enum {
+    CC_SIM_RSA4096,
+    CC_SIM_P256,
+    CC_SIM_P384
+} cc_sim_key_type;
 
 /* A key and its certificate. `CC_AUTO(cc_sim_identity) id = {0};` owns both. */
 typedef struct {

@@ -14,6 +14,9 @@ const char *cc_snp_component_name(cc_snp_component component);
 cc_snp_product cc_snp_product_named(const char *name);
 cc_snp_product cc_snp_product_of(cc_snp_cpuid cpuid);
 
+/* 0xFFMMSS: family, model and stepping. Zero if the report names no processor. */
+uint32_t cc_snp_cpuid_number(cc_snp_cpuid cpuid);
+
 /* How many bytes at the front of chip_id identify the chip: 64, or 8 on Turin. */
 size_t cc_snp_hwid_size(cc_snp_product product);
 

@@ -7,6 +7,9 @@
 
 #define CC_SNP_REPORT_SIZE 1184
 #define CC_SNP_SIGNED_SIZE 0x2A0
+#define CC_SNP_SIGNATURE_END 0x330
+#define CC_SNP_SCALAR_SIZE 48      /* Of the 72 bytes of r, and of s, those that P-384 uses. */
+#define CC_SNP_ECDSA_P384_SHA384 1 /* The one signature_algo. */
 
 #define CC_SNP_POLICY_DEFAULT 0x30000 /* SMT allowed, and the bit that must be one. */
 #define CC_SNP_POLICY_MIGRATION (UINT64_C(1) << 18)
@@ -14,6 +17,8 @@
 #define CC_SNP_PLATFORM_ALIAS_CHECKED (UINT64_C(1) << 5)
 
 /* Values of key_info: bits 4:2 name the key that signed. */
+#define CC_SNP_KEY_INFO_MASKED (1 << 1) /* MASK_CHIP_KEY: the report is not signed. */
+#define CC_SNP_KEY_INFO_SIGNER (7 << 2)
 #define CC_SNP_KEY_INFO_VCEK 0
 #define CC_SNP_KEY_INFO_VLEK (1 << 2)
 
@@ -41,11 +46,14 @@ typedef struct {
     uint8_t signature_r[72], signature_s[72];       /* Little-endian. */
 } cc_snp_report;
 
-/* Consumes one report from the front of `in`. Refuses an unknown version or algorithm. */
+/* Consumes one report from the front of `in`. Refuses an unknown version. */
 CC_MUST_USE bool cc_snp_report_read(cc_bytes *in, cc_snp_report *out, cc_error *err);
 
 /* The inverse, with zeros in the reserved fields. */
 void cc_snp_report_write(const cc_snp_report *report, uint8_t out[CC_SNP_REPORT_SIZE]);
+
+/* Reads a report that the virtee/sev crate wrote as an object of its fields. */
+CC_MUST_USE bool cc_snp_report_from_json(const json_t *fields, cc_snp_report *out, cc_error *err);
 
 bool cc_snp_report_by_vlek(const cc_snp_report *report);
 

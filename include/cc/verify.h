@@ -169,7 +169,8 @@ typedef struct {
 CC_API void cc_verdict_free(cc_verdict *verdict);
 CC_API bool cc_verdict_accepted(const cc_verdict *verdict);
 
-/* True if the evidence is not rooted in a vendor's pinned key, whatever the verdict. */
+/* True if the evidence is a simulator's, or rests on a root that the caller added. So an accept
+ * that is not simulated rests on a vendor's own key. */
 CC_API bool cc_verdict_simulated(const cc_verdict *verdict);
 
 /* NULL if accepted. Else malformed, collateral-missing, chain, expired, signature, tcb, debug,

@@ -1,0 +1,1 @@
+target_sources(cc_simulator PRIVATE pki.c pki_store.c snp.c)
