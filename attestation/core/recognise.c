@@ -151,12 +151,16 @@ static bool add_signed(scan *s, cc_document_kind kind, json_t *body, cc_bytes te
         if (!cc_json_parse(text, "Intel's signed JSON", &parsed, err)) {
             return false;
         }
+        body = parsed;
+        text = cc_text_skip_bom(text);
+    }
+    if (!json_is_object(body)) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the body of Intel's signed JSON is not an object");
     }
     CC_AUTO(cc_buffer) bytes = {0};
     s->found++;
     return cc_decode_json_bytes(signature, "the signature of Intel's JSON", &bytes, err) &&
-           cc_pool_add_document(s->pool, kind, text, cc_buffer_bytes(&bytes),
-                                parsed != NULL ? parsed : body, err);
+           cc_pool_add_document(s->pool, kind, text, cc_buffer_bytes(&bytes), body, err);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): CC_JSON_MAX_DEPTH and WRAPPINGS_MAX bound it. */
