@@ -14,6 +14,8 @@ enum {
 /* A subcommand gets its own name as argv[0], and returns the exit status. */
 int cc_cli_verify(int argc, char **argv);
 int cc_cli_show(int argc, char **argv);
+int cc_cli_measure(int argc, char **argv);
+int cc_cli_manifest(int argc, char **argv);
 int cc_cli_bench(int argc, char **argv);
 
 /* Prints "cc-verify: MESSAGE" to standard error. Returns CC_EXIT_UNREACHABLE for a service that

@@ -10,6 +10,8 @@ static const struct {
 } commands[] = {
     {"verify", cc_cli_verify, "check evidence; the default, so the word may be left out"},
     {"show", cc_cli_show, "decode evidence without judging it"},
+    {"measure", cc_cli_measure, "compute from a guest's files what its evidence will say"},
+    {"manifest", cc_cli_manifest, "write or check the manifest of a release"},
     {"bench", cc_cli_bench, "time a verification beside its bare signature checks"},
 };
 

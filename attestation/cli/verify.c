@@ -2,6 +2,7 @@
 
 #include "attestation/cli/cli.h"
 #include "attestation/core/verdict.h"
+#include "attestation/release/identify.h"
 
 static void print_checklist(const cc_verdict *verdict) {
     static const char *const marks[] = {
@@ -59,6 +60,10 @@ int cc_cli_verify(int argc, char **argv) {
                cc_cli_options_help);
         return CC_EXIT_OK;
     }
+    CC_AUTO(cc_release_set) releases = {0};
+    if (!cc_release_set_load(options.manifests.items, options.manifests.count, &releases, &err)) {
+        return cc_cli_fail(&err, CC_EXIT_USAGE);
+    }
     CC_AUTO(cc_cli_inputs) in = {0};
     CC_AUTO(cc_verdict) *verdict = NULL;
     if (!cc_cli_inputs_load(&options, &in, &err)) {
@@ -66,7 +71,8 @@ int cc_cli_verify(int argc, char **argv) {
                    ? report(verdict, options.json, CC_EXIT_REJECTED)
                    : cc_cli_fail(&err, CC_EXIT_USAGE);
     }
-    if (cc_verify(in.verifier, in.request, in.policy, in.at, &verdict, &err)) {
+    if (cc_release_set_verify(&releases, in.verifier, in.request, in.policy, in.at, &verdict,
+                              &err)) {
         return report(verdict, options.json, CC_EXIT_OK);
     }
     if (verdict == NULL) {

@@ -85,7 +85,7 @@ bool cc_ovmf_find(cc_bytes image, cc_ovmf_entry entry, cc_bytes *out, cc_error *
             return true;
         }
     }
-    return CC_FAIL(err, CC_ERR_NOT_FOUND, "the firmware has no %s", entries[entry].name);
+    return CC_FAIL(err, CC_ERR_MALFORMED, "the firmware has no %s", entries[entry].name);
 }
 
 static bool read_sev_section(cc_bytes image, cc_bytes *in, cc_ovmf_section *out, cc_error *err) {

@@ -71,7 +71,7 @@ typedef struct {
 
 cc_bytes cc_ovmf_guid(cc_ovmf_entry entry);
 
-/* The data of an entry of the footer table; CC_ERR_NOT_FOUND if the table has none. */
+/* The data of an entry of the footer table. */
 CC_MUST_USE bool cc_ovmf_find(cc_bytes image, cc_ovmf_entry entry, cc_bytes *out, cc_error *err);
 
 CC_MUST_USE bool cc_ovmf_sev_sections(cc_bytes image, cc_ovmf_sections *out, cc_error *err);

@@ -1,1 +1,1 @@
-target_sources(ccverify PRIVATE folder.c manifest.c release.c release_write.c)
+target_sources(ccverify PRIVATE folder.c identify.c manifest.c release.c release_write.c)
