@@ -1,0 +1,252 @@
+"""Boots the production kernel and initramfs through the firmware that we ship, under TCG.
+
+The one thing that the AmdSev build needs from SEV-SNP to start a kernel is the table of hashes in
+its memory. Here QEMU's loader device puts it there.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+import unittest
+import uuid
+from pathlib import Path
+
+import efi_files
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ["CC_BIN"])
+RELEASE = BIN.parent / "share/cc-sandbox/release"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cc-sandbox/firmware"
+SNP, TDX = CACHE / "firmware-snp", CACHE / "firmware-tdx"
+DEBIAN_SNP, DEBIAN_TDX = CACHE / "debian/OVMF.amdsev.fd", CACHE / "debian/OVMF.inteltdx.ms.fd"
+HASHES_ADDRESS = 0x810C00
+DEADLINE_S = 180
+
+# How a boot ends.
+BOOTED = "cc-init found no report device"
+HALTED = "the firmware halted"
+GAVE_UP = "the firmware found nothing to boot"
+RAN_HOST_CODE = "the host's program ran"
+
+
+def setUpModule():
+    result = subprocess.run([ROOT / "kernels/firmware/build-firmware", CACHE], text=True,
+                            stderr=subprocess.PIPE)
+    if "cannot get" in result.stderr:
+        raise unittest.SkipTest("NO FIRMWARE WAS TESTED: " + result.stderr)
+    assert result.returncode == 0, result.stderr
+
+
+@functools.cache
+def cmdline():
+    return json.loads((RELEASE / "manifest.json").read_text())["cmdline"]
+
+
+def hashes_table():
+    def entry(guid, body):
+        return uuid.UUID(guid).bytes_le + struct.pack("<H", 18 + len(body)) + body
+
+    blobs = {"97d02dd8-bd20-4c94-aa78-e7714d36ab2a": cmdline().encode() + b"\0",
+             "44baf731-3a2f-4bd7-9af1-41e29169781d": (RELEASE / "initramfs").read_bytes(),
+             "4de79437-abd2-427f-b835-d5b172d2045b": (RELEASE / "kernel").read_bytes()}
+    return entry("9438d606-4f22-4cc9-b479-a793d411fd21",
+                 b"".join(entry(guid, hashlib.sha256(b).digest()) for guid, b in blobs.items()))
+
+
+@functools.cache
+def unedited_kernel():
+    """QEMU edits the header of a plain VM's -kernel. From 10.0 it also offers the file as it is,
+    under a name that OVMF prefers. This does the same for older versions."""
+    version = subprocess.check_output(["qemu-system-x86_64", "-version"], text=True)
+    offered = int(re.search(r"version (\d+)", version)[1]) >= 10
+    return () if offered else ("-fw_cfg", "name=etc/boot/kernel,file=kernel")
+
+
+def measure(tee, firmware):
+    return json.loads(subprocess.check_output(
+        [BIN / "cc-verify", "measure", "--json", "--tee", tee, "--firmware", firmware, "--kernel",
+         RELEASE / "kernel", "--initrd", RELEASE / "initramfs", "--cmdline", cmdline()],
+        stderr=subprocess.PIPE))
+
+
+class Monitor:
+    def __init__(self, connection):
+        self.stream = connection.makefile("rw")
+        self.stream.readline()
+        self.call("qmp_capabilities")
+
+    def call(self, command, **arguments):
+        request = {"execute": command, "arguments": arguments}
+        print(json.dumps(request), file=self.stream, flush=True)
+        return next(m["return"] for m in map(json.loads, self.stream) if "event" not in m)
+
+    def in_dead_loop(self):
+        """Whether the processor is at the `jne; pause; jmp; leave; ret` of CpuDeadLoop()."""
+        text = self.call("human-monitor-command", **{"command-line": "x/32xb $pc-15"})
+        return "75 04 f3 90 eb ef c9 c3" in " ".join(re.findall(r" 0x(\w\w)\b", text))
+
+
+class FirmwareTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def write(self, name, contents):
+        (self.folder / name).write_bytes(contents)
+        return self.folder / name
+
+    def start(self, *command, **options):
+        process = subprocess.Popen(command, cwd=self.folder, **options)
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        return process
+
+    def output(self, name):
+        return (self.folder / name).read_bytes()
+
+    def outcome(self, monitor):
+        if efi_files.MARK in self.output("mark"):
+            return RAN_HOST_CODE
+        if b"cc-init: no report device" in self.output("channel"):
+            return BOOTED
+        halted = monitor.in_dead_loop()
+        if b"No bootable option" in self.output("serial"):
+            return GAVE_UP
+        return HALTED if halted else None
+
+    def boot(self, firmware, *extra, hashes=True, kernel=RELEASE / "kernel",
+             initramfs=RELEASE / "initramfs", append="", pass_fds=()):
+        if hashes:
+            self.write("hashes", hashes_table())
+            extra += ("-device", f"loader,file=hashes,addr={HASHES_ADDRESS},force-raw=on")
+        self.write("kernel", kernel.read_bytes())
+        ours, theirs = map(self.enterContext, socket.socketpair())
+        ours.settimeout(DEADLINE_S)
+        qemu = self.start(
+            "qemu-system-x86_64", "-accel", "tcg", "-machine", "q35,smm=off", "-cpu", "max", "-m",
+            "256", "-nodefaults", "-display", "none", "-no-reboot", "-no-shutdown",
+            "-bios", firmware, "-kernel", "kernel", "-initrd", initramfs,
+            "-append", cmdline() + append, *unedited_kernel(), "-serial", "file:serial",
+            "-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "qmp,mode=control",
+            "-chardev", "file,id=mark,path=mark",
+            "-device", f"isa-debugcon,iobase={efi_files.MARK_PORT},chardev=mark",
+            "-chardev", "file,id=channel,path=channel",
+            "-device", "virtio-serial-pci,disable-legacy=on,iommu_platform=on",
+            "-device", "virtserialport,chardev=channel,nr=1,name=cc.channel", *extra,
+            pass_fds=(theirs.fileno(), *pass_fds), stderr=subprocess.DEVNULL)
+        theirs.close()
+        monitor = Monitor(ours)
+        deadline = time.monotonic() + DEADLINE_S
+        while (outcome := self.outcome(monitor)) is None:
+            self.assertLess(time.monotonic(), deadline, self.output("serial"))
+            time.sleep(0.1)
+        qemu.kill()
+        return outcome
+
+    def changed(self, name):
+        contents = bytearray((RELEASE / name).read_bytes())
+        contents[-1] ^= 1
+        return self.write("changed", contents)
+
+
+class Snp(FirmwareTest):
+    def test_a_changed_kernel_is_refused(self):
+        self.assertEqual(self.boot(SNP, kernel=self.changed("kernel")), HALTED)
+
+    def test_a_changed_initramfs_is_refused(self):
+        self.assertEqual(self.boot(SNP, initramfs=self.changed("initramfs")), HALTED)
+
+    def test_a_changed_command_line_is_refused(self):
+        self.assertEqual(self.boot(SNP, append=" "), HALTED)
+
+    def test_nothing_boots_without_hashes(self):
+        self.assertEqual(self.boot(SNP, hashes=False), GAVE_UP)
+
+    def test_an_unhashed_shim_is_refused_where_debians_build_starts_it(self):
+        shim = "-fw_cfg", f"name=etc/boot/shim,file={self.write('shim', efi_files.program())}"
+        self.assertEqual(self.boot(DEBIAN_SNP, *shim), RAN_HOST_CODE)
+        self.assertEqual(self.boot(SNP, *shim), HALTED)
+
+    def test_an_option_rom_is_ignored_where_debians_build_starts_it(self):
+        rom = ("-device", f"pci-testdev,romfile={self.write('rom', efi_files.option_rom())}",
+               "-fw_cfg", "name=opt/ovmf/X-PciMmio64Mb,string=0")
+        self.assertEqual(self.boot(DEBIAN_SNP, *rom), RAN_HOST_CODE)
+        self.assertEqual(self.boot(SNP, *rom), BOOTED)
+
+    def test_the_guest_boots_and_its_events_replay_to_the_predicted_rtmrs(self):
+        """Only a TD has RTMRs. This build reports the same events to a TPM instead."""
+        ours, theirs = map(self.enterContext, socket.socketpair())
+        self.start("swtpm", "socket", "--tpm2", "--tpmstate", "dir=.", "--log",
+                   "file=tpm.log,level=20", "--ctrl", f"type=unixio,clientfd={theirs.fileno()}",
+                   pass_fds=[theirs.fileno()], stderr=subprocess.DEVNULL)
+        tpm = ("-chardev", f"socket,id=tpm,fd={ours.fileno()}", "-tpmdev",
+               "emulator,id=tpm,chardev=tpm", "-device", "tpm-tis,tpmdev=tpm")
+        self.assertEqual(self.boot(SNP, *tpm, pass_fds=[ours.fileno()]), BOOTED)
+
+        events = list(tpm_extends(self.output("tpm.log").decode()))
+        # A TPM gets a separator for each of PCRs 2 to 6, and RTMR1 gets one for them all.
+        events.remove((5, hashlib.sha384(bytes(4)).digest()))
+        predicted = measure("tdx", TDX)
+        self.assertEqual(replay(events, pcrs=(4, 5)), predicted["rtmr1"])
+        self.assertEqual(replay(events, pcrs=range(8, 16)), predicted["rtmr2"])
+
+
+def tpm_extends(log):
+    """The PCR and SHA-384 digest of each TPM2_PCR_Extend in swtpm's log."""
+    sizes = {0x04: 20, 0x0B: 32, 0x0C: 48, 0x0D: 64}
+    for dump in re.findall(r"SWTPM_IO_Read: length \d+\n((?:[ 0-9A-F]+\n)+)", log):
+        command = bytes.fromhex(dump)
+        if command[6:10] != b"\0\0\x01\x82":
+            continue
+        pcr, authorisation_size = struct.unpack_from(">II", command, 10)
+        digests = command[18 + authorisation_size + 4:]
+        while digests[1] != 0x0C:
+            digests = digests[2 + sizes[digests[1]]:]
+        yield pcr, digests[2:50]
+
+
+def replay(events, pcrs):
+    register = bytes(48)
+    for pcr, digest in events:
+        if pcr in pcrs:
+            register = hashlib.sha384(register + digest).digest()
+    return register.hex()
+
+
+class Tdx(FirmwareTest):
+    def test_the_guest_boots(self):
+        self.assertEqual(self.boot(TDX, hashes=False), BOOTED)
+
+    def test_debians_keys_would_refuse_the_kernel(self):
+        self.assertEqual(self.boot(DEBIAN_TDX, hashes=False), GAVE_UP)
+        self.assertIn(b"Secure boot image verification failed", self.output("serial"))
+
+
+class Measuring(unittest.TestCase):
+    def alone(self, tee, firmware):
+        return subprocess.run([BIN / "cc-verify", "measure", "--tee", tee, "--firmware", firmware],
+                              capture_output=True, text=True, check=True).stdout.split()[-1]
+
+    def test_the_firmware_alone_gives_the_digests_of_other_implementations(self):
+        # From virtee/sev-snp-measure, and from Dstack-TEE/dstack's dstack-mr.
+        self.assertEqual(self.alone("snp", SNP),
+                         "7f52bd409dfbe4905187f50b860bc4fc1a3ddf6820820623"
+                         "5fe0f2b41fae9da32f26f1cf1eb2f4401485c4b7b6a94cdc")
+        self.assertEqual(self.alone("tdx", TDX),
+                         "a7a1f751abc454f9cbab198ca8d2edb2821935df525c7418"
+                         "2b5e776cb0929e8c59aefecce725b0d08a5e9d3d3183bd08")
+
+    def test_removing_the_keys_leaves_debians_mrtd(self):
+        self.assertEqual(self.alone("tdx", TDX), self.alone("tdx", DEBIAN_TDX))
+
+    def test_each_build_is_refused_for_the_other_tee(self):
+        for tee, firmware in ("snp", TDX), ("tdx", SNP):
+            with self.assertRaises(subprocess.CalledProcessError) as refusal:
+                measure(tee, firmware)
+            self.assertEqual(refusal.exception.returncode, 1)
