@@ -55,11 +55,14 @@ static bool read_guest(const cc_verdict *verdict, guest *out) {
 }
 
 static bool find_release(const cc_release_set *set, guest *found) {
-    for (size_t i = 0; i < set->count && found->release == NULL; i++) {
+    for (size_t i = 0; i < set->count; i++) {
         found->vcpus = cc_manifest_match(set->items[i], found->tee, &found->registers);
-        found->release = found->vcpus > 0 ? set->items[i] : NULL;
+        if (found->vcpus > 0) {
+            found->release = set->items[i];
+            return true;
+        }
     }
-    return found->release != NULL;
+    return false;
 }
 
 static const char *difference(const cc_manifest *release, const guest *found) {

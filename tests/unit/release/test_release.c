@@ -176,14 +176,14 @@ static void names_the_release_of_a_td_whose_every_register_matches(void **state)
     cc_registers registers;
     ASSERT_OK(cc_release_measure(f->release, CC_TEE_SIM_TDX, 1, &registers, &err));
     cc_tdx_body body = cc_sim_tdx_default_body();
-    memcpy(body.mrtd, registers.measurement, CC_REGISTER_SIZE);
+    memcpy(body.mr_td, registers.measurement, CC_REGISTER_SIZE);
     memcpy(body.rtmr[1], registers.rtmr1, CC_REGISTER_SIZE);
     memcpy(body.rtmr[2], registers.rtmr2, CC_REGISTER_SIZE);
     CC_AUTO(cc_verdict) *accept = judge_td(f, &body);
     assert_true(cc_verdict_accepted(accept));
     assert_string_equal(cc_verdict_claim(accept, "release_tee"), "sim-tdx");
 
-    uint8_t *const changes[] = {body.mrtd, body.rtmr[1], body.rtmr[2], body.rtmr[3]};
+    uint8_t *const changes[] = {body.mr_td, body.rtmr[1], body.rtmr[2], body.rtmr[3]};
     const char *const named[] = {"(MRTD)", "(RTMR1)", "(RTMR2)", "rtmr3 is"};
     for (size_t i = 0; i < CC_COUNT(changes); i++) {
         changes[i][0] ^= 1;
