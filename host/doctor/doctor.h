@@ -7,7 +7,11 @@
 
 #define CC_DOCTOR_CHECKS_MAX 16
 
-typedef enum { CC_DOCTOR_OK, CC_DOCTOR_WARNING, CC_DOCTOR_FAILED } cc_doctor_status;
+typedef enum {
+    CC_DOCTOR_OK,
+    CC_DOCTOR_WARNING,
+    CC_DOCTOR_FAILED
+} cc_doctor_status;
 
 typedef struct {
     const char *name; /* Static: "cpu", "bios", "kernel", ... */
@@ -44,5 +48,8 @@ CC_MUST_USE bool cc_doctor_format_json(const cc_doctor_report *report, cc_buffer
 /* The hardware TEE that this host can launch. Without one it fails with CC_ERR_UNAVAILABLE, and
  * the message gives the first thing missing and its fix; the caller adds how to simulate. */
 CC_MUST_USE bool cc_doctor_detect(cc_tee *out, cc_error *err);
+
+/* The same for one TEE, leaving out the checks that run a program. */
+CC_MUST_USE bool cc_doctor_check_platform(cc_tee tee, cc_vmm vmm, cc_error *err);
 
 #endif

@@ -28,6 +28,9 @@ typedef struct {
     char reason[160]; /* Why it is unavailable, safe to print; "" when applied. */
 } cc_protection_state;
 
+/* Cuts and cleans `reason`. */
+void cc_protection_set_unavailable(cc_protection_state *state, const char *reason);
+
 /* What the launcher says of a running VM. Nothing in it is proven. */
 typedef struct {
     cc_accel accel; /* KVM or TCG. */

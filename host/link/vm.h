@@ -8,7 +8,7 @@
 
 #define CC_VM_CPUS_MAX 255
 #define CC_VM_MEMORY_MIN_MIB 64
-#define CC_VM_MEMORY_MAX_MIB (1024 * 1024)
+#define CC_VM_MEMORY_MAX_MIB 1048576
 #define CC_VM_CMDLINE_SIZE 2048 /* Linux's COMMAND_LINE_SIZE on x86, with the NUL. */
 #define CC_VM_HOST_DATA_MAX 48
 #define CC_VM_DIGEST_SIZE 32
@@ -16,8 +16,15 @@
 #define CC_VM_ROOT_MAX ((uint64_t)64 << 30)
 #define CC_VM_THROTTLE_MAX 1000
 
-typedef enum { CC_ACCEL_AUTO, CC_ACCEL_KVM, CC_ACCEL_TCG } cc_accel; /* AUTO: the host chooses. */
-typedef enum { CC_VMM_QEMU, CC_VMM_LIBVIRT } cc_vmm;
+typedef enum {
+    CC_ACCEL_AUTO,
+    CC_ACCEL_KVM,
+    CC_ACCEL_TCG
+} cc_accel; /* AUTO: the host chooses. */
+typedef enum {
+    CC_VMM_QEMU,
+    CC_VMM_LIBVIRT
+} cc_vmm;
 
 /* Names: auto, kvm, tcg; qemu, libvirt. Parsing fails with CC_ERR_USAGE and lists them. */
 const char *cc_accel_name(cc_accel accel);
@@ -45,6 +52,7 @@ typedef struct {
 
 /* Hashes a regular file, in bounded memory. */
 CC_MUST_USE bool cc_vm_file_describe(const char *path, cc_vm_file *out, cc_error *err);
+CC_MUST_USE bool cc_vm_file_describe_fd(int fd, cc_vm_file *out, cc_error *err);
 
 typedef enum {
     CC_INTERFACES_BOTH,

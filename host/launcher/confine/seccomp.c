@@ -1,0 +1,90 @@
+/* An allow-list. Any other call fails with ENOSYS, which makes libraries fall back to an older one
+ * (clone3, io_uring). QEMU's own filter, `-sandbox on`, is added later and also forbids execve. */
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "host/launcher/confine/layers.h"
+
+#define NAMESPACE_FLAGS                                                                            \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
+     CLONE_NEWNET)
+
+/* clang-format off */
+static const char *const plain_calls[] = {
+    /* Memory. */
+    "brk", "mmap", "mprotect", "mremap", "munmap", "madvise", "msync", "mincore", "membarrier",
+    "memfd_create", "get_mempolicy",
+    /* Files: Landlock and the mount namespace decide which. */
+    "open", "openat", "access", "faccessat", "faccessat2", "stat", "lstat", "fstat", "newfstatat",
+    "statx", "statfs", "fstatfs", "readlink", "readlinkat", "getcwd", "getdents64",
+    /* Descriptors. */
+    "read", "readv", "pread64", "preadv", "preadv2", "write", "writev", "pwrite64", "pwritev",
+    "pwritev2", "lseek", "close", "dup", "dup2", "dup3", "fcntl", "ioctl", "fsync", "fdatasync",
+    "ftruncate", "fallocate", "pipe", "pipe2", "eventfd2", "signalfd4",
+    "recvfrom", "recvmsg", "sendto", "sendmsg", "shutdown", "getsockname", "getpeername",
+    "getsockopt", "setsockopt",
+    /* Waiting and time. */
+    "poll", "ppoll", "pselect6", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait",
+    "futex", "sched_yield", "nanosleep", "clock_nanosleep", "clock_gettime", "clock_getres",
+    "gettimeofday", "time", "timerfd_create", "timerfd_settime", "restart_syscall",
+    /* Its own threads and signals. */
+    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "rt_sigpending", "rt_sigtimedwait",
+    "rt_sigsuspend", "sigaltstack", "set_tid_address", "set_robust_list", "rseq", "arch_prctl",
+    "seccomp", "execve", "exit", "exit_group",
+    /* Facts about itself. */
+    "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getresuid", "getresgid",
+    "getrandom", "getrusage", "getcpu", "sched_getaffinity", "sysinfo", "uname",
+};
+/* clang-format on */
+
+/* Not PR_SET_PDEATHSIG, by which QEMU could outlive the launcher. */
+static const unsigned prctl_options[] = {
+    PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, PR_SET_TIMERSLACK,
+};
+
+static bool allow_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condition) {
+    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, 1, &condition) == 0;
+}
+
+static bool allow(scmp_filter_ctx filter, int call) {
+    return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, 0, NULL) == 0;
+}
+
+static bool reaches_sockets(const cc_confinement *confinement) {
+    for (size_t i = 0; i < confinement->reach_count; i++) {
+        if (confinement->reach[i].kind == CC_REACH_SOCKETS) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool add_rules(scmp_filter_ctx filter, const cc_confinement *confinement) {
+    bool added = true;
+    for (size_t i = 0; i < CC_COUNT(plain_calls); i++) {
+        added = added && allow(filter, seccomp_syscall_resolve_name(plain_calls[i]));
+    }
+    for (size_t i = 0; i < CC_COUNT(prctl_options); i++) {
+        added =
+            added && allow_if(filter, SCMP_SYS(prctl), SCMP_A0(SCMP_CMP_EQ, prctl_options[i], 0));
+    }
+    if (reaches_sockets(confinement)) {
+        added = added && allow_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0)) &&
+                allow(filter, SCMP_SYS(connect));
+    }
+    scmp_datum_t self = (scmp_datum_t)getpid();
+    return added &&
+           allow_if(filter, SCMP_SYS(clone),
+                    SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD | NAMESPACE_FLAGS, CLONE_THREAD)) &&
+           allow_if(filter, SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_EQ, self, 0)) &&
+           allow_if(filter, SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_EQ, 0, 0));
+}
+
+bool cc_seccomp_apply(const cc_confinement *confinement, cc_error *err) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    bool applied = filter != NULL && add_rules(filter, confinement) && seccomp_load(filter) == 0;
+    seccomp_release(filter);
+    return applied || CC_FAIL(err, CC_ERR_UNAVAILABLE, "this kernel refuses a seccomp filter");
+}

@@ -1,0 +1,131 @@
+#include "host/launcher/file_cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "common/text.h"
+#include "host/link/link.h"
+
+#define DEFAULT_LIMIT_MIB 8192
+#define IDLE_MS 60000
+#define REHASH_MAX ((uint64_t)64 << 20) /* A larger file would delay each launch noticeably. */
+#define NAME_SIZE CC_HEX_SIZE(CC_VM_DIGEST_SIZE)
+
+CC_DEFINE_DROP(DIR, closedir)
+
+typedef struct {
+    char text[32];
+} fd_path;
+
+static fd_path path_of(int fd) {
+    fd_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+bool cc_file_link(int fd, const char *path) {
+    return linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool cc_file_cache_open(cc_file_cache *out, cc_error *err) {
+    uint64_t limit_mib = DEFAULT_LIMIT_MIB;
+    const char *setting = getenv("CC_CACHE_LIMIT_MIB");
+    if (setting != NULL &&
+        !cc_number_parse(setting, "CC_CACHE_LIMIT_MIB", 0, UINT32_MAX, &limit_mib, err)) {
+        return false;
+    }
+    out->limit = limit_mib << 20;
+    return cc_path_cache("guest-files-v1", &out->folder, err);
+}
+
+static bool is_intact(int fd, const cc_vm_file *expected) {
+    struct stat status;
+    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size != expected->size) {
+        return false;
+    }
+    cc_vm_file found;
+    cc_error ignored;
+    return expected->size > REHASH_MAX ||
+           (cc_vm_file_describe_fd(fd, &found, &ignored) &&
+            memcmp(found.sha256, expected->sha256, sizeof found.sha256) == 0);
+}
+
+static bool is_before(struct timespec a, struct timespec b) {
+    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+}
+
+/* Returns the size of all files, and names the one that was used longest ago. */
+static uint64_t survey(DIR *folder, char oldest[NAME_SIZE]) {
+    uint64_t total = 0;
+    struct timespec oldest_use = {0};
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        struct stat status;
+        if (strlen(entry->d_name) != NAME_SIZE - 1 ||
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+            continue;
+        }
+        if (total == 0 || is_before(status.st_mtim, oldest_use)) {
+            oldest_use = status.st_mtim;
+            memcpy(oldest, entry->d_name, NAME_SIZE);
+        }
+        total += (uint64_t)status.st_size;
+    }
+    return total;
+}
+
+/* A file that cannot be kept still serves this launch, so failure is not an error. */
+static void keep(const cc_file_cache *cache, int fd, uint64_t size, const char *path) {
+    CC_AUTO(DIR) *folder = opendir(cache->folder.text);
+    if (size > cache->limit || folder == NULL || fsync(fd) != 0 ||
+        flock(dirfd(folder), LOCK_EX) != 0) {
+        return;
+    }
+    (void)unlink(path); /* A damaged copy, or that of a launcher that raced with this one. */
+    char oldest[NAME_SIZE] = "";
+    while (survey(folder, oldest) > cache->limit - size) {
+        if (unlinkat(dirfd(folder), oldest, 0) != 0) {
+            return;
+        }
+    }
+    (void)cc_file_link(fd, path);
+}
+
+static bool fetch(const cc_file_cache *cache, const cc_vm_file *file, const char *path, int link_in,
+                  int link_out, int *out, cc_error *err) {
+    /* Having no name, a half-written file vanishes with this process. */
+    CC_AUTO_CLOSE int draft = open(cache->folder.text, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    /* The mode lets a QEMU of another user open its descriptor again; the folder is private. */
+    if (draft < 0 || fchmod(draft, 0444) != 0) {
+        return CC_FAIL_ERRNO(err,
+                             "cannot write to %s (set XDG_CACHE_HOME to a folder on a local disk)",
+                             cache->folder.text);
+    }
+    if (!cc_link_fetch_file(link_in, link_out, file, draft, IDLE_MS, err)) {
+        return false;
+    }
+    keep(cache, draft, file->size, path);
+    *out = open(path_of(draft).text, O_RDONLY | O_CLOEXEC);
+    return *out >= 0 || CC_FAIL_ERRNO(err, "cannot open it again through /proc");
+}
+
+bool cc_file_cache_get(const cc_file_cache *cache, const cc_vm_file *file, int link_in,
+                       int link_out, int *out, cc_error *err) {
+    char name[NAME_SIZE];
+    cc_path path;
+    if (!cc_path_format(&path, err, "%s/%s", cache->folder.text,
+                        cc_hex_encode(CC_BYTES_OF(file->sha256), name))) {
+        return false;
+    }
+    CC_AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0 || !is_intact(fd, file)) {
+        return fetch(cache, file, path.text, link_in, link_out, out, err);
+    }
+    (void)futimens(fd, NULL);
+    *out = CC_MOVE_FD(fd);
+    return true;
+}

@@ -1,0 +1,102 @@
+#include "host/launcher/relay.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "common/io.h"
+
+#define LANE_SIZE ((size_t)256 << 10)
+
+/* One direction. It reads only when it is empty, which is the back-pressure. */
+typedef struct {
+    int from;
+    int to;
+    uint8_t *data;
+    cc_bytes pending;
+    bool from_ended;
+    bool to_ended;
+} lane;
+
+enum {
+    LINK_IN,
+    GUEST_OUT,
+    GUEST_IN,
+    LINK_OUT,
+    UART,
+    WATCH,
+    SIGNALS,
+    POLLED
+};
+
+/* A socket that has hung up is always ready, so one with nothing to do is left out. */
+static struct pollfd entry(bool wanted, int fd, short events) {
+    return (struct pollfd){.fd = wanted ? fd : -1, .events = events};
+}
+
+static void advance(lane *self, bool readable) {
+    if (readable && self->pending.len == 0) {
+        ssize_t count = read(self->from, self->data, LANE_SIZE);
+        self->from_ended = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+        self->pending = (cc_bytes){self->data, count > 0 ? (size_t)count : 0};
+    }
+    if (self->pending.len > 0) {
+        ssize_t count = cc_io_try_write(self->to, self->pending);
+        self->to_ended = count < 0 && errno != EAGAIN && errno != EINTR;
+        size_t done = self->to_ended ? self->pending.len : count > 0 ? (size_t)count : 0;
+        self->pending = (cc_bytes){self->pending.data + done, self->pending.len - done};
+    }
+}
+
+static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int signals,
+                cc_relay_end *end, cc_error *err) {
+    for (bool watching = true;;) {
+        bool held = down->pending.len > 0;
+        struct pollfd fds[POLLED] = {
+            [LINK_IN] = entry(true, down->from, held ? POLLRDHUP : POLLIN),
+            [GUEST_IN] = entry(held, down->to, POLLOUT),
+            [GUEST_OUT] = entry(up->pending.len == 0, up->from, POLLIN),
+            [LINK_OUT] = entry(true, up->to, up->pending.len > 0 ? POLLOUT : 0),
+            [UART] = entry(true, uart->fd, cc_uart_events(uart)),
+            [WATCH] = entry(watching, machine->watch, POLLIN),
+            [SIGNALS] = entry(true, signals, POLLIN),
+        };
+        if (poll(fds, POLLED, -1) < 0 && errno != EINTR) {
+            return CC_FAIL_ERRNO(err, "cannot wait for the link");
+        }
+        advance(down, fds[LINK_IN].revents != 0);
+        advance(up, fds[GUEST_OUT].revents != 0);
+        if (fds[UART].revents != 0) {
+            cc_uart_serve(uart);
+        }
+        if (fds[WATCH].revents != 0 && machine->ops->has_stopped(machine)) {
+            watching = false;
+            (void)shutdown(machine->channel, SHUT_RDWR); /* What has arrived can still be read. */
+        }
+        /* A guest that does not read must not keep its VM alive past the link. */
+        bool hung_up =
+            (held && fds[LINK_IN].revents != 0) || (fds[LINK_OUT].revents & ~POLLOUT) != 0;
+        if (fds[SIGNALS].revents != 0) {
+            *end = CC_RELAY_SIGNALLED;
+        } else if (down->from_ended || up->to_ended || hung_up) {
+            *end = CC_RELAY_LINK_CLOSED;
+        } else if (up->from_ended) {
+            *end = CC_RELAY_GUEST_ENDED;
+        } else {
+            continue;
+        }
+        return true;
+    }
+}
+
+bool cc_relay_run(int link_in, int link_out, cc_machine *machine, cc_uart *uart, int signals,
+                  cc_relay_end *end, cc_error *err) {
+    CC_AUTO_FREE uint8_t *memory = malloc(2 * LANE_SIZE);
+    if (memory == NULL) {
+        return CC_FAIL_MEMORY(err);
+    }
+    lane down = {.from = link_in, .to = machine->channel, .data = memory};
+    lane up = {.from = machine->channel, .to = link_out, .data = memory + LANE_SIZE};
+    return cc_io_set_nonblocking(link_in, err) && cc_io_set_nonblocking(link_out, err) &&
+           cc_io_set_nonblocking(machine->channel, err) &&
+           run(&down, &up, machine, uart, signals, end, err);
+}

@@ -1,0 +1,195 @@
+"""Each protection around QEMU, seen from a stand-in for QEMU that tries what it should not.
+
+The layers overlap, so each is tested with the others taken away, beside a control without any.
+"""
+import io
+import os
+import re
+import socket
+import subprocess
+import tarfile
+import unittest
+from pathlib import Path
+
+from link_client import (BIN, SHELL_INIT, TEST_PROGRAMS, LauncherTest, Refused, data_frames,
+                         describe, guest_files, is_running, launch_frame, make_initramfs,
+                         process_status, program, wait_until)
+
+LAYERS = {"namespaces", "landlock", "seccomp"}
+NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
+KERNEL_FD = 7
+IS_ROOT = os.geteuid() == 0
+
+
+class Confinement(LauncherTest):
+    """As whoever runs the tests."""
+
+    account = {}
+
+    def setUp(self):
+        super().setUp()
+        self.use_fake_qemu()
+        self.public = self.folder / "public"
+        self.public.mkdir()
+        self.public.chmod(0o777)
+        (self.public / "file").touch()
+        (self.public / "file").chmod(0o666)
+
+    def confine(self, *layers):
+        missing = LAYERS - set(layers)
+        wrapper = [program(TEST_PROGRAMS / "host-without"), ",".join(missing)] if missing else []
+        files = guest_files("sim-tdx")
+        qemu = self.spawn(wrapper=wrapper, **self.account).launch(describe(files, "sim-tdx"), files)
+        for layer in missing:
+            self.assertRegex(qemu.protections[layer], r"\w+ \w+", "a reason is reported")
+        for layer in layers:
+            if "does not offer Landlock" in str(qemu.protections[layer]):
+                self.skipTest("this kernel has no Landlock")
+            self.assertIs(qemu.protections[layer], True)
+        return qemu
+
+    def check(self, qemu, answers):
+        self.assertEqual({order: qemu.ask(order) for order in answers}, answers)
+
+    def test_control_without_the_layers_everything_succeeds(self):
+        qemu = self.confine()
+        self.check(qemu, dict.fromkeys([
+            f"read {self.public}/file", f"write {self.public}/file", f"write {self.public}/new",
+            "read /etc/passwd", f"socket {socket.AF_INET:d}", f"socket {socket.AF_UNIX:d}", "fork",
+            "unshare", "pdeathsig", f"signal {qemu.qemu()}"], "ok"))
+        self.assertIn("namespaces or seccomp", qemu.protections["no-network"])
+
+    def test_namespaces(self):
+        qemu = self.confine("namespaces")
+        pid = qemu.qemu()
+        for name in NAMESPACES:
+            self.assertNotEqual(os.readlink(f"/proc/{pid}/ns/{name}"),
+                                os.readlink(f"/proc/self/ns/{name}"), name)
+        self.check(qemu, {f"exists {self.public}/file": "ENOENT", "exists /etc/passwd": "ENOENT",
+                          f"exists {self.cache}": "ENOENT", "exists /dev/kvm": "ENOENT",
+                          "exists /usr/bin": "ENOENT", "exists /proc/sys": "ENOENT",
+                          f"exists /proc/{os.getpid()}": "ENOENT", f"signal {os.getpid()}": "ESRCH",
+                          "write /new": "EROFS", "write /usr/lib/new": "EROFS",
+                          f"read /proc/self/fd/{KERNEL_FD}": "ok", "write /dev/null": "ok"})
+
+    def test_no_network(self):
+        qemu = self.confine("namespaces")
+        self.assertIs(qemu.protections["no-network"], True)
+        devices = Path(f"/proc/{qemu.qemu()}/net/dev").read_text()
+        self.assertNotIn("eth", devices)
+        self.assertEqual(Path(f"/proc/{qemu.qemu()}/net/route").read_text().splitlines()[1:], [])
+        self.assertIs(self.confine("seccomp").protections["no-network"], True)
+
+    def test_landlock(self):
+        self.check(self.confine("landlock"), {
+            f"read {self.public}/file": "EACCES", f"write {self.public}/file": "EACCES",
+            f"write {self.public}/new": "EACCES", "read /etc/passwd": "EACCES",
+            "read /proc/self/status": "EACCES", f"read /proc/self/fd/{KERNEL_FD}": "ok",
+            "write /dev/null": "ok"})
+
+    def test_seccomp(self):
+        qemu = self.confine("seccomp")
+        self.check(qemu, {**dict.fromkeys([
+            f"socket {socket.AF_INET:d}", f"socket {socket.AF_UNIX:d}", "fork", "unshare",
+            "pdeathsig", f"signal {qemu.qemu()}", f"chmod {KERNEL_FD}"], "ENOSYS"),
+            "threads 2": "ok"})
+
+    def test_all_together_qemu_is_unprivileged_and_has_only_its_descriptors(self):
+        self.env["A_SECRET"] = "of the launcher"
+        with open(self.public / "file") as inherited:
+            self.account = {**self.account, "pass_fds": [inherited.fileno()]}
+            qemu = self.confine(*LAYERS)
+        self.assertIs(qemu.protections["unprivileged"], True)
+        pid = qemu.qemu()
+        status = process_status(pid)
+        self.assertNotIn("0", f"{status['Uid']} {status['Gid']} {status['Groups']}".split())
+        for capabilities in ("CapEff", "CapPrm", "CapInh", "CapBnd"):
+            self.assertEqual(int(status[capabilities], 16), 0, capabilities)
+        self.assertEqual(status["NoNewPrivs"], "1")
+        self.assertEqual(Path(f"/proc/{pid}/environ").read_bytes(), b"")
+        # No 6: simulation does not boot the firmware.
+        self.assertEqual(sorted(map(int, os.listdir(f"/proc/{pid}/fd"))),
+                         [0, 1, 2, 3, 4, 5, 7, 8, 9])
+        self.check(qemu, {f"write /proc/self/fd/{KERNEL_FD}": "EACCES"})
+
+    def test_qemu_dies_with_the_launcher_with_or_without_namespaces(self):
+        for layers in (LAYERS, ()):
+            qemu = self.confine(*layers)
+            pid = qemu.qemu()
+            qemu.process.kill()
+            wait_until(lambda: not is_running(pid), "QEMU has died")
+
+
+@unittest.skipUnless(IS_ROOT, "the tests above already ran without root")
+class ConfinementWithoutRoot(Confinement):
+    account = {"user": 54321, "group": 54321, "extra_groups": []}
+
+    def setUp(self):
+        super().setUp()
+        self.env["XDG_CACHE_HOME"] = str(self.folder / "own-cache")
+        os.mkdir(self.env["XDG_CACHE_HOME"])
+        os.chown(self.env["XDG_CACHE_HOME"], 54321, 54321)
+
+    def test_real_qemu_runs(self):
+        del self.env["CC_QEMU"]
+        self.assertEqual(self.confine(*LAYERS).finish(), (0, ""))
+
+
+@unittest.skipUnless(IS_ROOT, "needs root")
+class Root(LauncherTest):
+    def test_the_user_can_be_chosen_but_cannot_be_root(self):
+        self.use_fake_qemu()
+        self.env["CC_QEMU_USER"] = "daemon"
+        self.assertEqual(process_status(self.launch().qemu())["Uid"].split(), ["1"] * 4)
+        for name in ("root", "no-such-user"):
+            self.env["CC_QEMU_USER"] = name
+            with self.assertRaisesRegex(Refused, "CC_QEMU_USER"):
+                self.launch()
+
+
+class Cgroup(LauncherTest):
+    def test_an_unusable_cgroup_is_reported_and_the_vm_starts(self):
+        self.use_fake_qemu()
+        self.env["CC_CGROUP"] = str(self.temporary)
+        self.assertIn("does not delegate", self.launch().protections["cgroup"])
+        self.assertEqual(list(self.temporary.iterdir()), [])
+
+    def nested_host(self):
+        """A tar file with cc-launch and its libraries, and what a broker would send it."""
+        libraries = subprocess.run(["ldd", BIN / "cc-launch"], check=True, capture_output=True)
+        files = guest_files("sim-tdx")
+        link = launch_frame(describe(files, "sim-tdx")) + b"".join(map(data_frames, files.values()))
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+            for path in re.findall(r"/\S+", libraries.stdout.decode()):
+                tar.add(path)
+            tar.add(BIN / "cc-launch", "bin/cc-launch")
+            tar.add(TEST_PROGRAMS / "fake-qemu", "bin/qemu-system-x86_64")
+            for name, data in (("link", link), ("etc/passwd", b"nobody:x:65534:65534::/:\n")):
+                entry = tarfile.TarInfo(name)
+                entry.size = len(data)
+                tar.addfile(entry, io.BytesIO(data))
+        return archive.getvalue()
+
+    def test_limits_hold_and_the_cgroup_goes_away_after_a_kill(self):
+        """Runs cc-launch inside a guest, which has a cgroup v2 tree that no one else uses."""
+        files = {**guest_files("sim", make_initramfs(SHELL_INIT)), "root": self.nested_host()}
+        host = self.launch(files, memory_mib=384)
+        self.assertEqual(host.ask(
+            "tar xf /dev/vda && mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && "
+            "echo +memory +pids >cgroup.subtree_control && mkfifo /in && exec 3<>/in; echo $?"), "0")
+        self.assertEqual(host.ask(
+            "HOME=/home PATH=/bin CC_ACCEL=tcg cc-launch </in >/out & cat /link >&3; "
+            "printf 'threads 100\\nthreads 100\\n' >&3; "
+            "until grep -q EAGAIN /out || ! kill -0 $!; do sleep 0.1; done; tail -c 10 /out | xargs"
+        ), "ok EAGAIN")
+        self.assertEqual(host.ask("grep -c '\"cgroup\":true' /out"), "1")
+        memory = (128 + 128 // 8 + 512 + 1024) << 20
+        self.assertEqual(host.ask("cat cc-launch-*/memory.max cc-launch-*/pids.current | xargs"),
+                         f"{memory} 129")
+        self.assertEqual(host.ask(
+            "kill -9 $!; while [ -d cc-launch-* ]; do sleep 0.1; done 2>/dev/null; echo gone"), "gone")
+
+
+if __name__ == "__main__":
+    unittest.main()

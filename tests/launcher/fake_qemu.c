@@ -1,0 +1,131 @@
+/* Takes QEMU's place under cc-launch. It reads orders from the guest's port, one a line, tries each
+ * on the test's own files and processes, and answers "ok" or the name of the error. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "host/launcher/qemu_command.h"
+
+#define CHANNEL CC_QEMU_FD_CHANNEL
+
+static bool read_line(char *line, size_t size) {
+    size_t len = 0;
+    while (len + 1 < size && read(CHANNEL, line + len, 1) == 1) {
+        if (line[len] == '\n') {
+            line[len] = '\0';
+            return true;
+        }
+        len++;
+    }
+    return false;
+}
+
+static void copy(int from, int to) {
+    char data[65536];
+    ssize_t count = read(from, data, sizeof data);
+    if (count <= 0 || write(to, data, (size_t)count) != count) {
+        exit(0);
+    }
+}
+
+static _Noreturn void bridge_uart(void) {
+    for (;;) {
+        struct pollfd fds[] = {{.fd = CHANNEL, .events = POLLIN},
+                               {.fd = CC_QEMU_FD_UART, .events = POLLIN}};
+        (void)poll(fds, 2, -1);
+        int from = fds[0].revents != 0 ? 0 : 1;
+        copy(fds[from].fd, fds[1 - from].fd);
+    }
+}
+
+static void *idle(void *unused) {
+    for (;;) {
+        (void)poll(NULL, 0, -1);
+    }
+    return unused;
+}
+
+static int start_threads(long count) {
+    errno = 0;
+    for (pthread_t thread; count > 0 && errno == 0; count--) {
+        errno = pthread_create(&thread, NULL, idle, NULL);
+    }
+    return errno == 0 ? 0 : -1;
+}
+
+static int start_process(void) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        _exit(0);
+    }
+    return pid;
+}
+
+static int use_memory(long mib) {
+    void *memory = mmap(NULL, (size_t)mib << 20, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    return memory == MAP_FAILED ? -1 : 0;
+}
+
+static int attempt(const char *order, const char *argument) {
+    int number = (int)strtol(argument, NULL, 10);
+    errno = EINVAL;
+    return strcmp(order, "read") == 0        ? open(argument, O_RDONLY)
+           : strcmp(order, "write") == 0     ? open(argument, O_WRONLY | O_CREAT, 0600)
+           : strcmp(order, "exists") == 0    ? access(argument, F_OK)
+           : strcmp(order, "chmod") == 0     ? fchmod(number, 0444)
+           : strcmp(order, "socket") == 0    ? socket(number, SOCK_STREAM, 0)
+           : strcmp(order, "signal") == 0    ? kill(number, 0)
+           : strcmp(order, "fork") == 0      ? start_process()
+           : strcmp(order, "unshare") == 0   ? unshare(CLONE_FS)
+           : strcmp(order, "pdeathsig") == 0 ? prctl(PR_SET_PDEATHSIG, SIGKILL)
+           : strcmp(order, "threads") == 0   ? start_threads(number)
+           : strcmp(order, "memory") == 0    ? use_memory(number)
+                                             : -1;
+}
+
+/* These orders get no answer. */
+static void change_role(const char *order, const char *argument) {
+    if (strcmp(order, "exit") == 0) {
+        (void)dprintf(CHANNEL, "last words\n");
+        (void)fputs("first line\n\033[31msecond line\n", stderr);
+        exit((int)strtol(argument, NULL, 10));
+    }
+    if (strcmp(order, "uart") == 0) {
+        bridge_uart();
+    }
+    if (strcmp(order, "deaf") == 0) {
+        (void)idle(NULL);
+    }
+    if (strcmp(order, "echo") == 0) {
+        for (;;) {
+            copy(CHANNEL, CHANNEL);
+        }
+    }
+}
+
+int main(void) {
+    char line[4096];
+    if (read(CC_QEMU_FD_MONITOR, line, sizeof line) > 0) {
+        (void)dprintf(CC_QEMU_FD_MONITOR, "{\"QMP\": {}}\r\n{\"return\": {}}\r\n");
+    }
+    while (read_line(line, sizeof line)) {
+        char *argument = line + strcspn(line, " ");
+        if (*argument != '\0') {
+            *argument++ = '\0';
+        }
+        change_role(line, argument);
+        int result = attempt(line, argument);
+        (void)dprintf(CHANNEL, "%s\n", result >= 0 ? "ok" : strerrorname_np(errno));
+    }
+    (void)idle(NULL); /* Like QEMU, it does not end with its port. */
+}
