@@ -57,7 +57,8 @@ bool cc_policy_new(cc_policy **out, cc_error *err) {
         .snp = {.vmpls = 1U << 0, .products = ~0U},
         .tdx = {.statuses = bit_of(tcb_statuses, "UpToDate"), .allow_service_td = true},
     };
-    if (!cc_snp_floors_shipped(&policy->snp.floors, err)) {
+    if (!cc_snp_floors_shipped(&policy->snp.floors, err) ||
+        !cc_tdx_floor_shipped(&policy->tdx.floor, err)) {
         return false;
     }
     *out = CC_MOVE(policy);

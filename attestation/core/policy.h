@@ -4,6 +4,7 @@
 
 #include <cc/verify.h>
 
+#include "attestation/tdx/tdx_floor.h"
 #include "common/buffer.h"
 
 #define CC_POLICY_VALUE_MAX 1024 /* Bytes in one expected value. */
@@ -71,6 +72,7 @@ struct cc_policy {
         uint8_t min_tee_tcb_svn[16]; /* Compared byte by byte. */
         bool allow_service_td;       /* A non-zero MRSERVICETD. True in a new policy. */
         uint64_t required_attributes, forbidden_attributes; /* Masks of TD attribute bits. */
+        cc_tdx_floor floor;
     } tdx;
 };
 

@@ -233,12 +233,36 @@ static bool read_allow_service_td(void *policy, json_t *value, cc_error *err) {
     return cc_setting_bool(value, &((cc_policy *)policy)->tdx.allow_service_td, err);
 }
 
+static bool read_attribute(void *mask, json_t *value, cc_error *err) {
+    uint32_t bit = 0;
+    if (!cc_setting_number(value, 63, &bit, err)) {
+        return false;
+    }
+    *(uint64_t *)mask |= UINT64_C(1) << bit;
+    return true;
+}
+
+static bool read_attributes(uint64_t *mask, json_t *value, cc_error *err) {
+    *mask = 0;
+    return cc_setting_each(mask, value, read_attribute, err);
+}
+
+static bool read_required_attributes(void *policy, json_t *value, cc_error *err) {
+    return read_attributes(&((cc_policy *)policy)->tdx.required_attributes, value, err);
+}
+
+static bool read_forbidden_attributes(void *policy, json_t *value, cc_error *err) {
+    return read_attributes(&((cc_policy *)policy)->tdx.forbidden_attributes, value, err);
+}
+
 static bool read_tdx(void *policy, json_t *value, cc_error *err) {
     static const cc_setting settings[] = {
         {"tcb_statuses", read_statuses, false},
         {"min_evaluation_number", read_min_evaluation_number, false},
         {"min_tee_tcb_svn", read_min_tee_tcb_svn, false},
         {"allow_service_td", read_allow_service_td, false},
+        {"required_attributes", read_required_attributes, false},
+        {"forbidden_attributes", read_forbidden_attributes, false},
         {0},
     };
     return cc_settings_read(policy, value, settings, err);

@@ -8,8 +8,6 @@
 #define CHECK_SERVICE_TD "service-td"
 #define ADVISORIES_SHOWN 6
 #define BOOT_RTMRS 3
-#define FLOOR_EVALUATION 20
-#define FLOOR_SINCE ((time_t)1786579200)
 
 /* Beside those that are judged: LASS, PKS, Key Locker and PERFMON, features for the guest. */
 #define BIT(n) (UINT64_C(1) << (n))
@@ -132,15 +130,16 @@ static bool appraise_evaluation(cc_appraisal *appraisal, unsigned found) {
                              least, found)) {
         return false;
     }
-    if (found >= FLOOR_EVALUATION || appraisal->at < FLOOR_SINCE) {
+    const cc_tdx_floor *floor = &appraisal->policy->tdx.floor;
+    if (found >= floor->evaluation_number || appraisal->at < floor->since) {
         return true;
     }
     char since[CC_TIME_SIZE];
     char text[256];
     (void)snprintf(text, sizeof text,
-                   "the collateral is of TCB evaluation %u, below the floor of %d that Intel made "
+                   "the collateral is of TCB evaluation %u, below the floor of %u that Intel made "
                    "standard on %.10s; fetch current collateral",
-                   found, FLOOR_EVALUATION, cc_time_format(FLOOR_SINCE, since));
+                   found, floor->evaluation_number, cc_time_format(floor->since, since));
     if (appraisal->policy->enforce_floors) {
         return cc_appraise_old_tcb(appraisal, "%s", text);
     }
