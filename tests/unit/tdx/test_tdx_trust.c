@@ -1,0 +1,251 @@
+/* Chains, revocation, signed collateral, and what a warm cache may not change. */
+#include "attestation/simulator/sim_tdx_pki.h"
+#include "tests/unit/tdx/fixture.h"
+
+#define MISSING "collateral-missing"
+
+static const char *const documents[] = {"tcbInfo", "enclaveIdentity"};
+
+static void every_shape_of_quote_is_accepted(void **state) {
+    fixture *f = *state;
+    cc_policy_enforce_floors(f->policy);
+    f->body.mr_td[0] = f->body.tee_tcb_svn2[15] = f->body.vmid[0] = 0xab;
+    f->body.current_service_td_attributes = 0x1234;
+    expect_accept(f);
+    expect_claim(f, "version", "4");
+    assert_memory_equal(cc_verdict_claim(f->verdict, "mr_td"), "ab00", 4);
+    f->platform.version = 5;
+    for (f->body.type = CC_TDX_BODY_1_0;; f->body.type++) {
+        expect_accept(f);
+        expect_claim(f, "version", "5");
+        assert_int_equal(cc_verdict_claim(f->verdict, "tee_tcb_svn2") != NULL,
+                         f->body.type >= CC_TDX_BODY_1_5);
+        if (f->body.type == CC_TDX_BODY_1_5_EXTENDED) {
+            break;
+        }
+        assert_null(cc_verdict_claim(f->verdict, "vmid"));
+    }
+    expect_claim(f, "vmid", "\"ab\"");
+    expect_claim(f, "current_service_td_attributes", "\"0x1234\"");
+}
+
+static void each_ca_has_its_own_crl(void **state) {
+    fixture *f = *state;
+    keep_collateral(f);
+    set_collateral(f, "platformCrl", NULL);
+    expect_reject(f, MISSING, CC_CHECK_REVOCATION, "Platform CA");
+    f->platform.processor_ca = true;
+    expect_accept(f);
+    f->publication.revoke_pck = true;
+    keep_collateral(f);
+    expect_reject(f, "chain", CC_CHECK_REVOCATION, "PCK Certificate");
+}
+
+static void an_unknown_root_is_refused(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    CC_AUTO(cc_sim_tdx) *stranger = NULL;
+    ASSERT_OK(cc_sim_tdx_open(NULL, &stranger, &err));
+    ASSERT_OK(cc_sim_tdx_quote(stranger, NULL, &f->body, &f->quote, &err));
+    ASSERT_OK(cc_sim_tdx_collateral(stranger, &f->publication, &f->collateral, &err));
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "");
+}
+
+static void another_trusted_root_cannot_vouch(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    CC_AUTO(cc_sim_tdx) *other = NULL;
+    CC_AUTO(cc_buffer) root = {0};
+    ASSERT_OK(cc_sim_tdx_open(NULL, &other, &err));
+    ASSERT_OK(cc_sim_tdx_root(other, &root, &err));
+    ASSERT_OK(cc_verifier_add_root(f->verifier, root.data, root.len, &err));
+    keep_collateral(f);
+    set_collateral(f, "tcbInfo", published(other, &f->publication, "tcbInfo"));
+    set_collateral(f, "signingChain", published(other, &f->publication, "signingChain"));
+    expect_reject(f, "chain", CC_CHECK_COLLATERAL, "not issued by the quote's root");
+    set_collateral(f, "ownChain", published(f->sim, &f->publication, "signingChain"));
+    expect_reject(f, "signature", CC_CHECK_COLLATERAL, "TCB info");
+    set_collateral(f, "ownTcbInfo", published(f->sim, &f->publication, "tcbInfo"));
+    expect_accept(f);
+}
+
+static void swap(fixture *f, cc_sim_tdx_role a, cc_sim_tdx_role b) {
+    cc_sim_identity first = f->sim->identities[a];
+    f->sim->identities[a] = f->sim->identities[b];
+    f->sim->identities[b] = first;
+}
+
+/* Whoever extracts one machine's PCK must not be able to rate machines with it. */
+static void only_the_tcb_signer_signs_documents(void **state) {
+    fixture *f = *state;
+    static const cc_sim_tdx_role others[] = {CC_SIM_TDX_PCK, CC_SIM_TDX_PROCESSOR_CA};
+    for (size_t i = 0; i < CC_COUNT(others); i++) {
+        keep_quote(f);
+        keep_collateral(f);
+        swap(f, CC_SIM_TDX_TCB_SIGNER, others[i]);
+        set_collateral(f, "tcbInfo", published(f->sim, &f->publication, "tcbInfo"));
+        set_collateral(f, "forger", published(f->sim, &f->publication, "signingChain"));
+        swap(f, CC_SIM_TDX_TCB_SIGNER, others[i]);
+        expect_reject(f, "signature", CC_CHECK_COLLATERAL, "TCB info");
+    }
+}
+
+static void only_a_pck_ca_issues_pck_certificates(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    keep_collateral(f);
+    cc_sim_identity *ca = &f->sim->identities[CC_SIM_TDX_PLATFORM_CA];
+    cc_sim_identity_drop(ca);
+    cc_sim_cert_spec spec = {"Simulated Other CA", 9, .ca = true};
+    ASSERT_OK(
+        cc_sim_identity_new(&f->sim->identities[CC_SIM_TDX_ROOT], &spec, CC_SIM_P256, ca, &err));
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "from \"Simulated Other CA\"");
+}
+
+static void each_piece_of_collateral_is_needed(void **state) {
+    fixture *f = *state;
+    static const char *const rows[][3] = {
+        {"rootCrl", CC_CHECK_REVOCATION, "Root CA"},
+        {"platformCrl", CC_CHECK_REVOCATION, "Platform CA"},
+        {"signingChain", CC_CHECK_COLLATERAL, "TCB Signing"},
+        {"tcbInfo", CC_CHECK_COLLATERAL, "TCB info for this platform (FMSPC " CC_SIM_TDX_FMSPC},
+        {"enclaveIdentity", CC_CHECK_COLLATERAL, "QE identity"},
+    };
+    keep_quote(f);
+    expect_accept(f);
+    for (size_t i = 0; i < CC_COUNT(rows); i++) {
+        keep_collateral(f);
+        set_collateral(f, rows[i][0], NULL);
+        expect_reject(f, MISSING, rows[i][1], rows[i][2]);
+    }
+}
+
+static void edit_document(fixture *f, const char *key, const char *from, const char *to) {
+    CC_AUTO(json_t) *member = published(f->sim, &f->publication, key);
+    const char *text = json_string_value(member);
+    const char *at = strstr(text, from);
+    assert_non_null(at);
+    keep_collateral(f);
+    set_collateral(f, key, json_sprintf("%.*s%s%s", (int)(at - text), text, to, at + strlen(from)));
+}
+
+static void documents_are_signed_byte_for_byte(void **state) {
+    fixture *f = *state;
+    for (size_t i = 0; i < CC_COUNT(documents); i++) {
+        edit_document(f, documents[i], "OutOfDate", "OutOfDate");
+        expect_accept(f);
+        edit_document(f, documents[i], "OutOfDate", "UpToDate");
+        expect_reject(f, "signature", CC_CHECK_COLLATERAL, "changed after it was signed");
+        edit_document(f, documents[i], "\"version\":", "\"version\": ");
+        expect_reject(f, "signature", CC_CHECK_COLLATERAL, "reformatted");
+    }
+}
+
+static void documents_about_something_else_do_not_apply(void **state) {
+    fixture *f = *state;
+    static const char *const rows[][3] = {
+        {"tcbInfo", "\"TDX\"", "\"SGX\""},
+        {"tcbInfo", CC_SIM_TDX_FMSPC, "000000000001"},
+        {"tcbInfo", "\"pceId\":\"0000\"", "\"pceId\":\"0001\""},
+        {"enclaveIdentity", "TD_QE", "QE"},
+    };
+    for (size_t i = 0; i < CC_COUNT(rows); i++) {
+        edit_document(f, rows[i][0], rows[i][1], rows[i][2]);
+        expect_reject(f, MISSING, CC_CHECK_COLLATERAL, "there is no TDX");
+    }
+}
+
+static void the_highest_current_evaluation_counts(void **state) {
+    fixture *f = *state;
+    cc_sim_tdx_publication stricter = {.platform_status = "OutOfDate",
+                                       .evaluation_number = CC_SIM_TDX_EVALUATION_NUMBER + 1,
+                                       .issued_at = ISSUED - DAY_S};
+    keep_collateral(f);
+    set_collateral(f, "later", published(f->sim, &stricter, "tcbInfo"));
+    expect_reject(f, "tcb", CC_CHECK_TCB, "OutOfDate");
+    set_collateral(f, "later", published(f->sim, &f->publication, "tcbInfo"));
+    set_collateral(f, "tcbInfo", published(f->sim, &stricter, "tcbInfo"));
+    expect_reject(f, "tcb", CC_CHECK_TCB, "OutOfDate");
+    f->at = ISSUED + 30 * DAY_S; /* The stricter one has run out. */
+    expect_accept(f);
+}
+
+static void the_cache_does_not_outlive_an_expiry(void **state) {
+    fixture *f = *state;
+    static const char *const rows[][2] = {
+        {"rootCrl", CC_CHECK_REVOCATION},
+        {"platformCrl", CC_CHECK_REVOCATION},
+        {"tcbInfo", CC_CHECK_COLLATERAL},
+        {"enclaveIdentity", CC_CHECK_COLLATERAL},
+    };
+    keep_quote(f);
+    for (size_t i = 0; i < CC_COUNT(rows); i++) {
+        for (time_t shift = -DAY_S; shift <= DAY_S; shift += 2 * DAY_S) {
+            cc_sim_tdx_publication shifted = {.issued_at = ISSUED + shift};
+            keep_collateral(f);
+            set_collateral(f, rows[i][0], published(f->sim, &shifted, rows[i][0]));
+            f->at = shifted.issued_at + (shift < 0 ? 30 * DAY_S : 0);
+            expect_accept(f);
+            f->at += shift < 0 ? 1 : -1;
+            expect_reject(f, "expired", rows[i][1], "");
+        }
+    }
+}
+
+static void a_renewed_signer_replaces_an_expired_one(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    cc_sim_cert_spec spec = {"Simulated SGX TCB Signing", 9, .not_after = f->at};
+    CC_AUTO(X509) *cert = NULL;
+    CC_AUTO(cc_buffer) pem = {0};
+    ASSERT_OK(cc_sim_cert_issue(&f->sim->identities[CC_SIM_TDX_ROOT], &spec,
+                                f->sim->identities[CC_SIM_TDX_TCB_SIGNER].key, &cert, &err));
+    ASSERT_OK(cc_sim_cert_pem(cert, &pem, &err));
+    keep_quote(f);
+    keep_collateral(f);
+    set_collateral(f, "signingChain", json_string(cc_buffer_text(&pem)));
+    expect_accept(f);
+    f->at++;
+    expect_reject(f, "expired", CC_CHECK_CHAIN, "TCB Signing");
+    set_collateral(f, "renewed", published(f->sim, &f->publication, "signingChain"));
+    expect_accept(f);
+}
+
+static void the_cache_does_not_outlive_a_revocation(void **state) {
+    fixture *f = *state;
+    const struct {
+        cc_sim_tdx_publication publication;
+        const char *crl, *revoked;
+    } rows[] = {
+        {{.revoke_pck = true, .issued_at = ISSUED}, "platformCrl", "PCK Certificate"},
+        {{.revoke_pck_ca = true, .issued_at = ISSUED}, "rootCrl", "Platform CA"},
+        {{.revoke_tcb_signer = true, .issued_at = ISSUED}, "rootCrl", "TCB Signing"},
+    };
+    keep_quote(f);
+    for (size_t i = 0; i < CC_COUNT(rows); i++) {
+        keep_collateral(f);
+        expect_accept(f);
+        /* The list without the revocation is still there, and still current. */
+        set_collateral(f, "news", published(f->sim, &rows[i].publication, rows[i].crl));
+        expect_reject(f, "chain", CC_CHECK_REVOCATION, rows[i].revoked);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TDX_TEST(every_shape_of_quote_is_accepted),
+        TDX_TEST(each_ca_has_its_own_crl),
+        TDX_TEST(an_unknown_root_is_refused),
+        TDX_TEST(another_trusted_root_cannot_vouch),
+        TDX_TEST(only_the_tcb_signer_signs_documents),
+        TDX_TEST(only_a_pck_ca_issues_pck_certificates),
+        TDX_TEST(each_piece_of_collateral_is_needed),
+        TDX_TEST(documents_are_signed_byte_for_byte),
+        TDX_TEST(documents_about_something_else_do_not_apply),
+        TDX_TEST(the_highest_current_evaluation_counts),
+        TDX_TEST(the_cache_does_not_outlive_an_expiry),
+        TDX_TEST(a_renewed_signer_replaces_an_expired_one),
+        TDX_TEST(the_cache_does_not_outlive_a_revocation),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
