@@ -16,7 +16,11 @@ enum {
 };
 
 bool cc_sim_trust_host __ro_after_init;
-module_param_named(trust_host, cc_sim_trust_host, bool, 0);
+
+static int __init set_trust_host(char *value) {
+    return kstrtobool(value, &cc_sim_trust_host);
+}
+early_param("cc_sim.trust_host", set_trust_host); /* The MADT is read before other parameters. */
 
 static int __init cc_sim_init(void) {
     u8 *info __free(kvfree) = NULL;
