@@ -1,11 +1,18 @@
 #include "attestation/core/format.h"
 
+#include "attestation/azure/azure.h"
+#include "attestation/nitro/nitro.h"
+#include "attestation/nvidia/nvidia.h"
 #include "attestation/snp/snp.h"
 #include "attestation/tdx/tdx.h"
 #include "common/text.h"
 
 /* One line a format. One that wraps another's evidence comes before it. */
 static const cc_format *const formats[] = {
+    &cc_azure_format,
+    &cc_nitro_format,
+    &cc_nvidia_gpu_format,
+    &cc_nvidia_nras_format,
     &cc_tdx_format,
     &cc_tdx_event_log_format,
     &cc_snp_format,
