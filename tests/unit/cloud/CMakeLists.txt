@@ -1,0 +1,5 @@
+foreach(format azure nitro nvidia)
+    cc_unit_test(${format} SOURCES test_${format}.c judge.c LIBRARIES cc_simulator)
+endforeach()
+target_link_libraries(test_azure PRIVATE tss2::mu)
+target_link_libraries(test_nitro PRIVATE cbor)
