@@ -1,6 +1,5 @@
 target_sources(cc-verify PRIVATE
     bench.c
-    file_commands.c
     inputs.c
     main.c
     manifest.c

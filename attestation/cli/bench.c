@@ -1,9 +1,9 @@
 /* The cost of a verification beside its floor: the same signature checks, by OpenSSL alone.
  * The four are timed in turn, on the thread's CPU clock, so a busy machine slows all alike. */
 #include <stdio.h>
-#include <string.h>
 
 #include "attestation/cli/cli.h"
+#include "attestation/core/folder.h"
 
 #define ROUNDS 201
 
@@ -15,9 +15,11 @@ enum {
     FIGURE_COUNT
 };
 
+/* Files are read once, before the clock starts: the floor has no I/O either. */
 typedef struct {
-    const cc_cli_options *options;
-    cc_cli_inputs inputs; /* Its verifier is the warm one. */
+    cc_cli_options options; /* Without its collateral. */
+    cc_cli_inputs inputs;   /* The verifier is the warm one; the request has no collateral. */
+    cc_buffer collateral;   /* Each file's contents, after its 32-bit length. */
     cc_signature_log *cold_log;
     cc_signature_log *warm_log;
     const char *kind;
@@ -26,14 +28,39 @@ typedef struct {
 
 static void bench_drop(bench *b) {
     cc_cli_inputs_drop(&b->inputs);
+    cc_buffer_drop(&b->collateral);
     cc_signature_log_free(b->cold_log);
     cc_signature_log_free(b->warm_log);
 }
 
-static bool verify_once(bench *b, const cc_cli_inputs *in, cc_signature_log *log, cc_error *err) {
+static bool keep_collateral(void *context, cc_bytes contents, cc_error *err) {
+    bench *b = context;
+    return cc_verifier_add_collateral(b->inputs.verifier, contents.data, contents.len, err) &&
+           cc_buffer_append_le(&b->collateral, 4, contents.len, err) &&
+           cc_buffer_append(&b->collateral, contents, err);
+}
+
+static bool load(bench *b, const cc_cli_options *options, cc_error *err) {
+    b->options = *options;
+    b->options.collateral.count = 0;
+    if (!cc_cli_inputs_load(&b->options, &b->inputs, err)) {
+        return false;
+    }
+    cc_pool_free(CC_MOVE(b->inputs.request->collateral));
+    cc_collateral_walk walk = {keep_collateral, b};
+    bool ok = cc_pool_new(&b->inputs.request->collateral, err) &&
+              cc_collateral_walk_evidence(&walk, options->evidence, err);
+    for (size_t i = 0; ok && i < options->collateral.count; i++) {
+        ok = cc_collateral_walk_path(&walk, options->collateral.items[i], err);
+    }
+    return ok && cc_signature_log_new(&b->cold_log, err) && cc_signature_log_new(&b->warm_log, err);
+}
+
+static bool verify_once(bench *b, const cc_verifier *verifier, cc_signature_log *log,
+                        cc_error *err) {
     CC_AUTO(cc_verdict) *verdict = NULL;
-    if (!cc_verify_logged(in->verifier, in->request, b->inputs.policy, b->inputs.at, log, &verdict,
-                          err)) {
+    const cc_cli_inputs *in = &b->inputs;
+    if (!cc_verify_logged(verifier, in->request, in->policy, in->at, log, &verdict, err)) {
         return CC_FAIL_CONTEXT(err, "only evidence that is accepted can be timed");
     }
     b->kind = cc_verdict_kind(verdict);
@@ -41,10 +68,15 @@ static bool verify_once(bench *b, const cc_cli_inputs *in, cc_signature_log *log
     return true;
 }
 
-/* A new verifier, which reads and parses every file again. */
+/* A new verifier, which decodes and parses all of the collateral again. */
 static bool verify_cold(bench *b, cc_error *err) {
-    CC_AUTO(cc_cli_inputs) in = {0};
-    return cc_cli_load_evidence(b->options, &in, err) && verify_once(b, &in, NULL, err);
+    CC_AUTO(cc_verifier) *verifier = NULL;
+    bool ok = cc_cli_load_verifier(&b->options, &verifier, err);
+    for (cc_bytes files = cc_buffer_bytes(&b->collateral), file; ok && files.len > 0;) {
+        ok = cc_read_sized32(&files, "a file", &file, err) &&
+             cc_verifier_add_collateral(verifier, file.data, file.len, err);
+    }
+    return ok && verify_once(b, verifier, NULL, err);
 }
 
 static bool run_figure(bench *b, int figure, cc_error *err) {
@@ -52,7 +84,7 @@ static bool run_figure(bench *b, int figure, cc_error *err) {
     case COLD:
         return verify_cold(b, err);
     case WARM:
-        return verify_once(b, &b->inputs, NULL, err);
+        return verify_once(b, b->inputs.verifier, NULL, err);
     default:
         return cc_signature_log_replay(figure == COLD_FLOOR ? b->cold_log : b->warm_log, err);
     }
@@ -89,7 +121,7 @@ static bool measure(bench *b, double medians_ms[FIGURE_COUNT], cc_error *err) {
 static void print_figures(const bench *b, const double ms[FIGURE_COUNT]) {
     size_t cold_checks = cc_signature_log_count(b->cold_log);
     size_t warm_checks = cc_signature_log_count(b->warm_log);
-    if (b->options->json) {
+    if (b->options.json) {
         printf("{\"kind\": \"%s\", \"simulated\": %s, \"cold_ms\": %.4f, \"cold_floor_ms\": %.4f, "
                "\"warm_ms\": %.4f, \"warm_floor_ms\": %.4f, \"cold_signatures\": %zu, "
                "\"warm_signatures\": %zu, \"rounds\": %d}\n",
@@ -120,18 +152,13 @@ int cc_cli_bench(int argc, char **argv) {
                cc_cli_options_help);
         return CC_EXIT_OK;
     }
-    if (strcmp(options.evidence, "-") == 0) {
-        cc_error_set(&err, CC_ERR_USAGE, "bench reads the evidence many times; give it a file");
-        return cc_cli_fail(&err, CC_EXIT_USAGE);
-    }
-    CC_AUTO(bench) b = {.options = &options};
-    if (!cc_cli_inputs_load(&options, &b.inputs, &err)) {
-        return cc_cli_fail(&err, cc_cli_is_malformed(&err) ? CC_EXIT_REJECTED : CC_EXIT_USAGE);
+    CC_AUTO(bench) b = {0};
+    if (!load(&b, &options, &err)) {
+        return cc_cli_fail_on_files(&err);
     }
     double ms[FIGURE_COUNT];
-    if (!cc_signature_log_new(&b.cold_log, &err) || !cc_signature_log_new(&b.warm_log, &err) ||
-        !verify_once(&b, &b.inputs, b.cold_log, &err) ||
-        !verify_once(&b, &b.inputs, b.warm_log, &err) || !measure(&b, ms, &err)) {
+    if (!verify_once(&b, b.inputs.verifier, b.cold_log, &err) ||
+        !verify_once(&b, b.inputs.verifier, b.warm_log, &err) || !measure(&b, ms, &err)) {
         return cc_cli_fail(&err, CC_EXIT_REJECTED);
     }
     print_figures(&b, ms);

@@ -22,6 +22,9 @@ int cc_cli_bench(int argc, char **argv);
  * could not be reached, and `status` otherwise. */
 int cc_cli_fail(const cc_error *err, int status);
 
+/* cc_cli_fail(), with the status for files that were refused, or else for unreadable ones. */
+int cc_cli_fail_on_files(const cc_error *err);
+
 /* Whether an error of loading means a reject, and not wrong usage or an unreadable file. */
 bool cc_cli_is_malformed(const cc_error *err);
 
@@ -31,6 +34,18 @@ typedef struct {
     const char *items[CC_CLI_REPEATS_MAX];
     size_t count;
 } cc_cli_list;
+
+/* A long option, and the one place that its value goes. */
+typedef struct {
+    const char *name;
+    bool *flag;
+    const char **text;
+    cc_cli_list *list;
+} cc_cli_option;
+
+/* Leaves the operands from argv[optind] on. */
+CC_MUST_USE bool cc_cli_scan(int argc, char **argv, const cc_cli_option *rows, size_t count,
+                             bool *help, cc_error *err);
 
 /* The command line of `verify`, which `show`, `bench` and `fetch` take too. Strings are argv's. */
 typedef struct {
@@ -54,16 +69,13 @@ typedef struct {
     time_t at;
 } cc_cli_inputs;
 
+/* Fails with CC_ERR_MALFORMED or CC_ERR_LIMIT only for bad evidence or collateral. */
 CC_MUST_USE bool cc_cli_inputs_load(const cc_cli_options *options, cc_cli_inputs *out,
                                     cc_error *err);
-
-/* The two halves of that: the policy and the time; then the verifier and the request, which fails
- * with CC_ERR_MALFORMED or CC_ERR_LIMIT only for bad evidence or collateral. */
-CC_MUST_USE bool cc_cli_load_policy(const cc_cli_options *options, cc_cli_inputs *out,
-                                    cc_error *err);
-CC_MUST_USE bool cc_cli_load_evidence(const cc_cli_options *options, cc_cli_inputs *out,
-                                      cc_error *err);
-
 void cc_cli_inputs_drop(cc_cli_inputs *inputs);
+
+/* Just the verifier. The caller frees *out, even after a failure. */
+CC_MUST_USE bool cc_cli_load_verifier(const cc_cli_options *options, cc_verifier **out,
+                                      cc_error *err);
 
 #endif

@@ -60,7 +60,7 @@ static bool allow_each(cc_policy *policy, const cc_cli_list *lists,
     return true;
 }
 
-bool cc_cli_load_policy(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
+static bool load_policy(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
     out->at = time(NULL);
     if (o->at != NULL && !cc_time_parse(o->at, "the time", &out->at, err)) {
         return as_usage(err, "--at");
@@ -91,7 +91,7 @@ static bool load_root(cc_verifier *verifier, const char *path, cc_error *err) {
     return cc_verifier_add_root(verifier, bytes.data, bytes.len, err) || as_usage(err, path);
 }
 
-static bool load_verifier(const cc_cli_options *o, cc_verifier **out, cc_error *err) {
+bool cc_cli_load_verifier(const cc_cli_options *o, cc_verifier **out, cc_error *err) {
     /* Offline, a verdict rests on the command line alone, so no cache is read unless named. */
     bool services = !o->offline || o->services.cache_dir != NULL;
     bool ok = cc_verifier_new(out, err) &&
@@ -111,14 +111,10 @@ static bool load_event_log(cc_request *request, const char *path, cc_error *err)
            cc_request_add_part(request, CC_PART_EVENT_LOG, log.data, log.len, err);
 }
 
-bool cc_cli_load_evidence(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
-    return load_verifier(o, &out->verifier, err) &&
+bool cc_cli_inputs_load(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
+    return load_policy(o, out, err) && cc_cli_load_verifier(o, &out->verifier, err) &&
            cc_request_load(o->evidence, &out->request, err) &&
            (o->event_log == NULL || load_event_log(out->request, o->event_log, err));
-}
-
-bool cc_cli_inputs_load(const cc_cli_options *options, cc_cli_inputs *out, cc_error *err) {
-    return cc_cli_load_policy(options, out, err) && cc_cli_load_evidence(options, out, err);
 }
 
 void cc_cli_inputs_drop(cc_cli_inputs *inputs) {

@@ -24,6 +24,11 @@ bool cc_cli_is_malformed(const cc_error *err) {
     return err->code == CC_ERR_MALFORMED || err->code == CC_ERR_LIMIT;
 }
 
+int cc_cli_fail_on_files(const cc_error *err) {
+    bool refused = err->code == CC_ERR_UNTRUSTED || cc_cli_is_malformed(err);
+    return cc_cli_fail(err, refused ? CC_EXIT_REJECTED : CC_EXIT_USAGE);
+}
+
 static int print_help(void) {
     printf("Usage: cc-verify [COMMAND] EVIDENCE [OPTION]...\n"
            "Checks attestation evidence: AMD SEV-SNP, Intel TDX, Azure confidential VMs,\n"

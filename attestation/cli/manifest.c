@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "attestation/cli/file_commands.h"
+#include "attestation/cli/cli.h"
 #include "attestation/release/release.h"
 #include "common/text.h"
 

@@ -2,7 +2,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "attestation/cli/file_commands.h"
+#include "attestation/cli/cli.h"
 #include "attestation/measure/snp_launch.h"
 #include "attestation/measure/tdx_launch.h"
 #include "attestation/release/release.h"

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -5,6 +6,7 @@
 #include "common/text.h"
 
 #define TIMEOUT_MAX_S 3600
+#define OPTIONS_MAX 32
 #define FIRST_ROW 256 /* What getopt returns for the first long option: past every letter. */
 
 const char cc_cli_options_help[] =
@@ -39,15 +41,7 @@ const char cc_cli_options_help[] =
     "Exit status: 0 accepted, 1 rejected, 2 wrong usage or an unreadable file,\n"
     "3 a collateral service could not be reached.\n";
 
-/* An option, and the one place that its value goes. */
-typedef struct {
-    const char *name;
-    bool *flag;
-    const char **text;
-    cc_cli_list *list;
-} option_row;
-
-static bool store(const option_row *row, const char *value, cc_error *err) {
+static bool store(const cc_cli_option *row, const char *value, cc_error *err) {
     if (row->flag != NULL) {
         *row->flag = true;
         return true;
@@ -67,29 +61,28 @@ static bool store(const option_row *row, const char *value, cc_error *err) {
     return true;
 }
 
-static const option_row *row_of_letter(const option_row *rows, int letter) {
-    const char *name = letter == 'h' ? "help" : "output";
-    while (strcmp(rows->name, name) != 0) {
-        rows++;
-    }
-    return rows;
-}
-
-static bool scan(int argc, char **argv, const option_row *rows, const struct option *table,
+bool cc_cli_scan(int argc, char **argv, const cc_cli_option *rows, size_t count, bool *help,
                  cc_error *err) {
-    optind = 0;
-    opterr = 0;
-    for (int got; (got = getopt_long(argc, argv, ":ho:", table, NULL)) != -1;) {
+    assert(count <= OPTIONS_MAX);
+    struct option table[OPTIONS_MAX + 2] = {0};
+    for (size_t i = 0; i < count; i++) {
+        /* Each needs its own number, or getopt takes an ambiguous prefix for the first. */
+        table[i] = (struct option){rows[i].name, rows[i].flag == NULL, NULL, FIRST_ROW + (int)i};
+    }
+    table[count] = (struct option){"help", no_argument, NULL, 'h'};
+
+    for (int got; (got = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
         if (got == ':') {
-            return CC_FAIL(err, CC_ERR_USAGE, "%.64s needs a value", argv[optind - 1]);
+            return CC_FAIL(err, CC_ERR_USAGE, "%.64s needs a value; see --help", argv[optind - 1]);
         }
         if (got == '?') {
             char letter[] = {'-', (char)optopt, '\0'};
-            return CC_FAIL(err, CC_ERR_USAGE, "unknown option %.64s; see --help",
+            return CC_FAIL(err, CC_ERR_USAGE, "%.64s is not an option of this command; see --help",
                            optopt > 0 && optopt < FIRST_ROW ? letter : argv[optind - 1]);
         }
-        if (!store(got >= FIRST_ROW ? &rows[got - FIRST_ROW] : row_of_letter(rows, got), optarg,
-                   err)) {
+        if (got == 'h') {
+            *help = true;
+        } else if (!store(&rows[got - FIRST_ROW], optarg, err)) {
             return false;
         }
     }
@@ -113,7 +106,7 @@ static bool read_operands(int count, char **operands, cc_cli_options *options, c
 bool cc_cli_options_parse(int argc, char **argv, cc_cli_options *out, cc_error *err) {
     cc_cli_options o = {0};
     const char *timeout = NULL;
-    const option_row rows[] = {
+    const cc_cli_option rows[] = {
         {"collateral", .list = &o.collateral},
         {"root", .list = &o.roots},
         {"at", .text = &o.at},
@@ -136,17 +129,9 @@ bool cc_cli_options_parse(int argc, char **argv, cc_cli_options *out, cc_error *
         {"timeout", .text = &timeout},
         {"output", .text = &o.output},
         {"json", .flag = &o.json},
-        {"help", .flag = &o.help},
     };
-    struct option table[CC_COUNT(rows) + 1] = {0};
-    for (size_t i = 0; i < CC_COUNT(rows); i++) {
-        table[i].name = rows[i].name;
-        table[i].has_arg = rows[i].flag != NULL ? no_argument : required_argument;
-        /* Distinct, or getopt takes an ambiguous prefix for the first option that has it. */
-        table[i].val = FIRST_ROW + (int)i;
-    }
     uint64_t seconds = 0;
-    if (!scan(argc, argv, rows, table, err) ||
+    if (!cc_cli_scan(argc, argv, rows, CC_COUNT(rows), &o.help, err) ||
         !read_operands(argc - optind, argv + optind, &o, err) ||
         (timeout != NULL &&
          !cc_number_parse(timeout, "--timeout", 1, TIMEOUT_MAX_S, &seconds, err))) {

@@ -74,8 +74,8 @@ int cc_cli_show(int argc, char **argv) {
     options.offline = true;
     CC_AUTO(cc_cli_inputs) in = {0};
     CC_AUTO(json_t) *shown = NULL;
-    if (!cc_cli_load_evidence(&options, &in, &err) || !cc_show_object(in.request, &shown, &err)) {
-        return cc_cli_fail(&err, cc_cli_is_malformed(&err) ? CC_EXIT_REJECTED : CC_EXIT_USAGE);
+    if (!cc_cli_inputs_load(&options, &in, &err) || !cc_show_object(in.request, &shown, &err)) {
+        return cc_cli_fail_on_files(&err);
     }
     if (options.json) {
         (void)json_dumpf(shown, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);

@@ -1,4 +1,5 @@
-/* Reading evidence and collateral from files and folders. */
+#include "attestation/core/folder.h"
+
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,6 +10,8 @@
 
 #define FOLDER_DEPTH_MAX 8
 #define FOLDER_ENTRIES_MAX 4096
+#define COLLATERAL_FOLDER "collateral"
+#define COLLATERAL_FILE "collateral.json"
 
 /* The names in a folder, sorted, but for hidden ones. */
 typedef struct {
@@ -32,14 +35,16 @@ static bool list_folder(const char *path, listing *out, cc_error *err) {
     return out->count >= 0 || CC_FAIL_ERRNO(err, "cannot read %s", path);
 }
 
-static bool load_file(cc_pool *pool, const char *path, cc_error *err) {
+static bool visit_file(const cc_collateral_walk *walk, const char *path, cc_error *err) {
     CC_AUTO(cc_buffer) bytes = {0};
     return cc_file_read(path, CC_INPUT_MAX, &bytes, err) &&
-           (cc_pool_add(pool, cc_buffer_bytes(&bytes), err) || CC_FAIL_CONTEXT(err, "%s", path));
+           (walk->visit(walk->context, cc_buffer_bytes(&bytes), err) ||
+            CC_FAIL_CONTEXT(err, "%s", path));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): FOLDER_DEPTH_MAX bounds it. */
-static bool load_tree(cc_pool *pool, const char *folder, int depth, int *seen, cc_error *err) {
+static bool visit_tree(const cc_collateral_walk *walk, const char *folder, int depth, int *seen,
+                       cc_error *err) {
     CC_AUTO(listing) list = {0};
     if (!list_folder(folder, &list, err)) {
         return false;
@@ -58,11 +63,11 @@ static bool load_tree(cc_pool *pool, const char *folder, int depth, int *seen, c
         if (stat(path.text, &status) != 0) {
             return CC_FAIL_ERRNO(err, "cannot read %s", path.text);
         }
-        if (S_ISDIR(status.st_mode) && !load_tree(pool, path.text, depth + 1, seen, err)) {
+        if (S_ISDIR(status.st_mode) && !visit_tree(walk, path.text, depth + 1, seen, err)) {
             return false;
         }
         if (S_ISREG(status.st_mode) && (size_t)status.st_size <= CC_INPUT_MAX &&
-            !load_file(pool, path.text, err) && err->code != CC_ERR_NOT_FOUND) {
+            !visit_file(walk, path.text, err) && err->code != CC_ERR_NOT_FOUND) {
             return false;
         }
     }
@@ -74,9 +79,30 @@ static bool is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-bool cc_pool_load(cc_pool *pool, const char *path, cc_error *err) {
+bool cc_collateral_walk_path(const cc_collateral_walk *walk, const char *path, cc_error *err) {
     int seen = 0;
-    return is_folder(path) ? load_tree(pool, path, 1, &seen, err) : load_file(pool, path, err);
+    return is_folder(path) ? visit_tree(walk, path, 1, &seen, err) : visit_file(walk, path, err);
+}
+
+bool cc_collateral_walk_evidence(const cc_collateral_walk *walk, const char *evidence,
+                                 cc_error *err) {
+    static const char *const names[] = {COLLATERAL_FOLDER, COLLATERAL_FILE};
+    for (size_t i = 0; i < CC_COUNT(names) && strcmp(evidence, "-") != 0; i++) {
+        cc_path path;
+        if (!cc_path_format(&path, err, "%s/%s", evidence, names[i]) ||
+            (access(path.text, F_OK) == 0 && !cc_collateral_walk_path(walk, path.text, err))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_to_pool(void *pool, cc_bytes bytes, cc_error *err) {
+    return cc_pool_add(pool, bytes, err);
+}
+
+bool cc_pool_load(cc_pool *pool, const char *path, cc_error *err) {
+    return cc_collateral_walk_path(&(cc_collateral_walk){add_to_pool, pool}, path, err);
 }
 
 static bool load_entry(cc_request *request, const char *folder, const char *name, cc_error *err) {
@@ -85,12 +111,9 @@ static bool load_entry(cc_request *request, const char *folder, const char *name
     if (!cc_path_format(&path, err, "%s/%s", folder, name)) {
         return false;
     }
-    if (strcmp(name, "collateral") == 0 || strcmp(name, "collateral.json") == 0) {
-        return cc_pool_load(request->collateral, path.text, err);
-    }
     /* A case.json is the answer that a test expects. */
-    if (strcmp(name, "case.json") == 0 || stat(path.text, &status) != 0 ||
-        !S_ISREG(status.st_mode)) {
+    if (strcmp(name, "case.json") == 0 || strcmp(name, COLLATERAL_FILE) == 0 ||
+        stat(path.text, &status) != 0 || !S_ISREG(status.st_mode)) {
         return true;
     }
     if (request->evidence.len == 0 &&
@@ -122,7 +145,9 @@ static bool load_evidence(cc_request *request, const char *path, cc_error *err) 
 
 bool cc_request_load(const char *path, cc_request **out, cc_error *err) {
     CC_AUTO(cc_request) *request = NULL;
-    if (!cc_request_new(NULL, 0, &request, err) || !load_evidence(request, path, err)) {
+    if (!cc_request_new(NULL, 0, &request, err) || !load_evidence(request, path, err) ||
+        !cc_collateral_walk_evidence(&(cc_collateral_walk){add_to_pool, request->collateral}, path,
+                                     err)) {
         return false;
     }
     *out = CC_MOVE(request);

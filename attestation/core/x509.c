@@ -20,32 +20,61 @@ CC_DEFINE_DROP(ASN1_OBJECT, ASN1_OBJECT_free)
 CC_DEFINE_DROP(OSSL_PARAM, OSSL_PARAM_free)
 CC_DEFINE_DROP(OSSL_PARAM_BLD, OSSL_PARAM_BLD_free)
 
-/* A library context with no algorithms. Parsing a certificate in it skips the search through every
- * key decoder, which is most of the cost in OpenSSL 3.0. Set once; NULL is slower, but as right. */
-static OSSL_LIB_CTX *no_decoders;
+static const char *const curves[] = {"P-256", "P-384", "P-521"};
 
-static void make_no_decoders(void) {
-    no_decoders = OSSL_LIB_CTX_new();
-    if (no_decoders != NULL) {
-        (void)OSSL_PROVIDER_load(no_decoders, "null");
-    }
-}
+/* What spares each certificate the slow parts of OpenSSL 3.0. Made once and never changed. */
+typedef struct {
+    /* A library context with no algorithms. Parsing a certificate in it skips the search through
+     * every key decoder. NULL is slower, but as right. */
+    OSSL_LIB_CTX *no_decoders;
+    /* Keys with a curve and no point. Copying one is cheaper than setting up its curve. */
+    EVP_PKEY *blank_keys[CC_COUNT(curves)];
+} constants;
 
-static bool key_from_params(const char *type, OSSL_PARAM_BLD *builder, EVP_PKEY **out) {
+static constants made_constants;
+
+static bool key_from_params(const char *type, int selection, OSSL_PARAM_BLD *builder,
+                            EVP_PKEY **out) {
     CC_AUTO(OSSL_PARAM) *params = OSSL_PARAM_BLD_to_param(builder);
     CC_AUTO(EVP_PKEY_CTX) *context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
     return params != NULL && context != NULL && EVP_PKEY_fromdata_init(context) == 1 &&
-           EVP_PKEY_fromdata(context, out, EVP_PKEY_PUBLIC_KEY, params) == 1;
+           EVP_PKEY_fromdata(context, out, selection, params) == 1;
+}
+
+static void make_constants(void) {
+    made_constants.no_decoders = OSSL_LIB_CTX_new();
+    if (made_constants.no_decoders != NULL) {
+        (void)OSSL_PROVIDER_load(made_constants.no_decoders, "null");
+    }
+    for (size_t i = 0; i < CC_COUNT(curves); i++) {
+        CC_AUTO(OSSL_PARAM_BLD) *builder = OSSL_PARAM_BLD_new();
+        if (builder != NULL &&
+            OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, curves[i], 0)) {
+            (void)key_from_params("EC", EVP_PKEY_KEY_PARAMETERS, builder,
+                                  &made_constants.blank_keys[i]);
+        }
+    }
+}
+
+static const constants *get_constants(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, make_constants);
+    return &made_constants;
 }
 
 /* `point` is as SEC 1, section 2.3.3, encodes it. OpenSSL checks that it is on the curve. */
-static bool key_from_encoded_point(const char *curve, cc_bytes point, EVP_PKEY **out) {
-    CC_AUTO(OSSL_PARAM_BLD) *builder = OSSL_PARAM_BLD_new();
-    return builder != NULL && point.len > 1 && /* One byte is the point at infinity. */
-           OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, curve, 0) == 1 &&
-           OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data,
-                                            point.len) == 1 &&
-           key_from_params("EC", builder, out);
+static EVP_PKEY *key_from_encoded_point(const char *curve, cc_bytes point) {
+    for (size_t i = 0; curve != NULL && i < CC_COUNT(curves); i++) {
+        EVP_PKEY *blank = get_constants()->blank_keys[i];
+        /* A single byte would be the point at infinity. */
+        if (strcmp(curve, curves[i]) == 0 && blank != NULL && point.len > 1) {
+            CC_AUTO(EVP_PKEY) *key = EVP_PKEY_dup(blank);
+            return key != NULL && EVP_PKEY_set1_encoded_public_key(key, point.data, point.len) == 1
+                       ? CC_MOVE(key)
+                       : NULL;
+        }
+    }
+    return NULL;
 }
 
 bool cc_key_from_point(const char *curve, cc_bytes xy, EVP_PKEY **out, cc_error *err) {
@@ -54,8 +83,8 @@ bool cc_key_from_point(const char *curve, cc_bytes xy, EVP_PKEY **out, cc_error 
         !cc_buffer_append(&point, xy, err)) {
         return false;
     }
-    EVP_PKEY *key = NULL;
-    if (!key_from_encoded_point(curve, cc_buffer_bytes(&point), &key)) {
+    EVP_PKEY *key = key_from_encoded_point(curve, cc_buffer_bytes(&point));
+    if (key == NULL) {
         ERR_clear_error();
         return CC_FAIL(err, CC_ERR_MALFORMED, "the public key is not a point on %s", curve);
     }
@@ -78,7 +107,7 @@ bool cc_key_from_rsa(cc_bytes modulus, cc_bytes exponent, EVP_PKEY **out, cc_err
     if (n == NULL || e == NULL || builder == NULL ||
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, n) != 1 ||
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, e) != 1 ||
-        !key_from_params("RSA", builder, &key)) {
+        !key_from_params("RSA", EVP_PKEY_PUBLIC_KEY, builder, &key)) {
         return CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "cannot read the RSA key");
     }
     if (!rsa_size_is_sound(key) || !BN_is_odd(e) || BN_is_one(e)) {
@@ -95,9 +124,7 @@ static const char *curve_of(const X509_ALGOR *algorithm) {
     int type = 0;
     const void *parameter = NULL;
     X509_ALGOR_get0(NULL, &type, &parameter, algorithm);
-    int nid = type == V_ASN1_OBJECT ? OBJ_obj2nid(parameter) : NID_undef;
-    bool known = nid == NID_X9_62_prime256v1 || nid == NID_secp384r1 || nid == NID_secp521r1;
-    return known ? EC_curve_nid2nist(nid) : NULL;
+    return type == V_ASN1_OBJECT ? EC_curve_nid2nist(OBJ_obj2nid(parameter)) : NULL;
 }
 
 static EVP_PKEY *subject_key(const X509 *x509) {
@@ -108,14 +135,12 @@ static EVP_PKEY *subject_key(const X509 *x509) {
     if (X509_PUBKEY_get0_param(&type, &bits, &len, &algorithm, X509_get_X509_PUBKEY(x509)) != 1) {
         return NULL;
     }
-    CC_AUTO(EVP_PKEY) *key = NULL;
     if (OBJ_obj2nid(type) == NID_rsaEncryption) {
-        key = d2i_PublicKey(EVP_PKEY_RSA, NULL, &bits, len);
+        CC_AUTO(EVP_PKEY) *key = d2i_PublicKey(EVP_PKEY_RSA, NULL, &bits, len);
         return key != NULL && rsa_size_is_sound(key) ? CC_MOVE(key) : NULL;
     }
-    const char *curve = OBJ_obj2nid(type) == NID_X9_62_id_ecPublicKey ? curve_of(algorithm) : NULL;
-    return curve != NULL && key_from_encoded_point(curve, (cc_bytes){bits, (size_t)len}, &key)
-               ? CC_MOVE(key)
+    return OBJ_obj2nid(type) == NID_X9_62_id_ecPublicKey
+               ? key_from_encoded_point(curve_of(algorithm), (cc_bytes){bits, (size_t)len})
                : NULL;
 }
 
@@ -139,9 +164,6 @@ static bool keep_der(cc_bytes der, size_t max, const char *what, cc_buffer *copy
 }
 
 bool cc_cert_parse(cc_bytes der, cc_cert **out, cc_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, make_no_decoders);
-
     CC_AUTO(cc_cert) *cert = calloc(1, sizeof *cert);
     if (cert == NULL) {
         return CC_FAIL_MEMORY(err);
@@ -151,7 +173,7 @@ bool cc_cert_parse(cc_bytes der, cc_cert **out, cc_error *err) {
     }
     const uint8_t *end = der.data;
     cert->x509 = (X509 *)ASN1_item_d2i_ex(NULL, &end, (long)der.len, ASN1_ITEM_rptr(X509),
-                                          no_decoders, NULL);
+                                          get_constants()->no_decoders, NULL);
     if (cert->x509 == NULL || end != der.data + der.len ||
         !read_time(X509_get0_notBefore(cert->x509), &cert->not_before) ||
         !read_time(X509_get0_notAfter(cert->x509), &cert->not_after)) {

@@ -207,11 +207,9 @@ static const cc_snp_leaf *choose(const cc_appraisal *appraisal, const cc_snp_rep
         CC_AUTO(cc_appraisal) trial = {0};
         cc_error ignored;
         cc_chain chain;
-        bool forked = cc_appraisal_fork(appraisal, &trial, &ignored);
-        trial.signature_log = NULL;
-        if (forked && is_signed_by(&trial, report, raw, &near->leaves[i], &ignored) &&
-            (cc_snp_verify_chain(&trial, &near->leaves[i], &chain, &ignored) ||
-             !is_signed_by(&trial, report, raw, &near->leaves[0], &ignored))) {
+        if (cc_appraisal_fork(appraisal, &trial, &ignored) &&
+            is_signed_by(&trial, report, raw, &near->leaves[i], &ignored) &&
+            cc_snp_verify_chain(&trial, &near->leaves[i], &chain, &ignored)) {
             return &near->leaves[i];
         }
     }
