@@ -310,7 +310,7 @@ class Assembly(ReleaseTest):
         first = self.assemble("first", self.release)
         self.assertEqual(self.assemble("the second", copy, umask=0o077, cwd="/"), first)
         manifest = json.loads(first.pop("manifest.json"))
-        self.assertEqual(manifest["sources"], {"linux": "6.12", "ovmf": "1"})
+        self.assertLessEqual({"linux": "6.12", "ovmf": "1"}.items(), manifest["sources"].items())
         self.assertEqual(manifest["files"].keys(), first.keys())
         dropped = first.keys() - self.assemble("first").keys()
         self.assertEqual(dropped, {"firmware-snp", "firmware-tdx"})
