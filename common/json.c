@@ -93,7 +93,7 @@ bool cc_json_dump(const json_t *value, size_t flags, cc_buffer *out, cc_error *e
 
 json_t *cc_json_hex(cc_bytes bytes) {
     char *text = malloc(CC_HEX_SIZE(bytes.len));
-    json_t *string = text == NULL ? NULL : json_string(cc_hex_encode(bytes, text));
+    json_t *string = text == NULL ? NULL : json_string_nocheck(cc_hex_encode(bytes, text));
     free(text);
     return string;
 }

@@ -1,6 +1,7 @@
 #include "attestation/tdx/tdx_collateral.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "attestation/core/fetch.h"
 #include "attestation/core/signature.h"
@@ -8,6 +9,7 @@
 #include "common/text.h"
 
 #define SIGNER_NAME "SGX TCB Signing"
+#define ATTEMPTS_MAX 1024 /* Signature checks that a crowd of documents may cost. */
 #define JSON_MEMORY_PER_BYTE 16
 #define HOW_TO_GET "give it with --collateral, or verify without --offline to fetch it"
 
@@ -70,8 +72,8 @@ typedef enum {
 typedef struct {
     document_state state;
     const cc_document *source;
-    const cc_cert *signer; /* From OUT_OF_PERIOD on, as is the next. */
-    cc_tdx_endorsement parsed;
+    cc_tdx_endorsement parsed; /* From OUT_OF_PERIOD on. */
+    int attempts;              /* Made in the search so far. */
 } candidate;
 
 static void candidate_drop(candidate *found) {
@@ -83,73 +85,56 @@ static bool is_within(time_t at, time_t from, time_t until) {
     return from <= at && at <= until;
 }
 
-/* Intel renews this certificate and keeps its key, so several may fit: takes a current one. Only
- * the platform's own root counts, lest a development root vouch for real hardware. */
-static void find_signer(cc_appraisal *appraisal, const cc_cert *root, candidate *found) {
-    const cc_document *source = found->source;
-    const cc_cert *cert = NULL;
-    found->state = NO_SIGNER;
-    for (size_t i = 0; (cert = cc_pool_cert(appraisal->pool, i)) != NULL; i++) {
-        if (strstr(cert->name, SIGNER_NAME) == NULL) {
-            continue;
-        }
-        if (!cc_cert_signed_by(appraisal, cert, root)) {
-            found->state = found->state == NO_SIGNER ? FOREIGN_SIGNER : found->state;
-            continue;
-        }
-        found->state = FORGED;
-        if (cc_signature_valid_cached(appraisal, CC_ECDSA_P256_SHA256, cert,
-                                      cc_buffer_bytes(&source->body),
-                                      cc_buffer_bytes(&source->signature))) {
-            found->signer = cert;
-            if (is_within(appraisal->at, cert->not_before, cert->not_after)) {
-                return;
-            }
-        }
-    }
-}
-
 static void release_document(void *document) {
     cc_tdx_document_free(document);
 }
 
-static bool parse_cached(cc_cache *cache, const cc_document *source, cc_tdx_endorsement *out,
-                         cc_error *err) {
+/* Parses the document if `signer` signed it, and otherwise leaves *out NULL. */
+static bool parse_signed(cc_appraisal *appraisal, const cc_document *source, const cc_cert *signer,
+                         cc_cache_entry **out, cc_error *err) {
+    cc_bytes inputs[] = {CC_BYTES_OF(source->fingerprint), CC_BYTES_OF(signer->fingerprint)};
     cc_fingerprint name;
-    if (!cc_fingerprint_make("TDX document", &CC_BYTES_OF(source->fingerprint), 1, &name, err)) {
+    if (!cc_fingerprint_make("signed TDX document", inputs, CC_COUNT(inputs), &name, err)) {
         return false;
     }
-    out->entry = cc_cache_get(cache, &name);
-    cc_tdx_document *document = NULL;
-    if (out->entry == NULL &&
-        (!cc_tdx_document_parse(source, &document, err) ||
-         !cc_cache_put(cache, &name, document, release_document,
-                       sizeof *document + JSON_MEMORY_PER_BYTE * source->body.len, &out->entry,
-                       err))) {
-        return false;
-    }
-    out->document = cc_cache_entry_value(out->entry);
-    return true;
-}
-
-static bool examine(cc_appraisal *appraisal, const cc_cert *root, candidate *found, cc_error *err) {
-    find_signer(appraisal, root, found);
-    if (found->signer == NULL) {
+    *out = cc_cache_get(appraisal->cache, &name);
+    if (*out != NULL ||
+        !cc_signature_valid(appraisal, CC_ECDSA_P256_SHA256, signer->key,
+                            cc_buffer_bytes(&source->body), cc_buffer_bytes(&source->signature))) {
         return true;
     }
-    if (!parse_cached(appraisal->cache, found->source, &found->parsed, err)) {
+    cc_tdx_document *document = NULL;
+    size_t size = sizeof *document + JSON_MEMORY_PER_BYTE * source->body.len;
+    return cc_tdx_document_parse(source, &document, err) &&
+           cc_cache_put(appraisal->cache, &name, document, release_document, size, out, err);
+}
+
+/* Only the platform's own root counts, lest a development root vouch for real hardware. */
+static bool examine(cc_appraisal *appraisal, const cc_cert *root, const cc_cert *signer,
+                    candidate *found, cc_error *err) {
+    if (!cc_cert_signed_by(appraisal, signer, root)) {
+        found->state = FOREIGN_SIGNER;
+        return true;
+    }
+    if (!parse_signed(appraisal, found->source, signer, &found->parsed.entry, err)) {
         return false;
     }
-    const cc_tdx_document *document = found->parsed.document;
+    if (found->parsed.entry == NULL) {
+        found->state = FORGED;
+        return true;
+    }
+    const cc_tdx_document *document = cc_cache_entry_value(found->parsed.entry);
     bool current = is_within(appraisal->at, document->issued, document->next_update) &&
-                   is_within(appraisal->at, found->signer->not_before, found->signer->not_after);
+                   is_within(appraisal->at, signer->not_before, signer->not_after);
     found->state = current ? USABLE : OUT_OF_PERIOD;
+    found->parsed.signer = signer;
+    found->parsed.document = document;
     return true;
 }
 
 /* Intel publishes several evaluations at once. The highest is the strictest. */
 static bool is_better(const candidate *a, const candidate *b) {
-    if (a->state != b->state || a->signer == NULL) {
+    if (a->state != b->state || a->state < OUT_OF_PERIOD) {
         return a->state > b->state;
     }
     const cc_tdx_document *x = a->parsed.document;
@@ -159,22 +144,42 @@ static bool is_better(const candidate *a, const candidate *b) {
                : x->issued > y->issued;
 }
 
-static bool find_best(cc_appraisal *appraisal, const document_query *query, const cc_pool *pool,
-                      candidate *best, cc_error *err) {
-    const cc_document *source = NULL;
-    for (size_t i = 0; (source = cc_pool_document(pool, i)) != NULL; i++) {
-        if (source->kind != query->kind ||
-            !cc_tdx_document_applies(source, &query->platform->pck)) {
+/* Intel renews its signing certificate and keeps the key, so several may fit a document. */
+static bool try_signers(cc_appraisal *appraisal, const cc_cert *root, const cc_document *source,
+                        candidate *best, cc_error *err) {
+    best->state = best->state == ABSENT ? NO_SIGNER : best->state;
+    const cc_cert *cert = NULL;
+    for (size_t i = 0; (cert = cc_pool_cert(appraisal->pool, i)) != NULL; i++) {
+        if (strstr(cert->name, SIGNER_NAME) == NULL) {
             continue;
         }
-        CC_AUTO(candidate) next = {.source = source};
-        if (!examine(appraisal, query->platform->root, &next, err)) {
+        if (++best->attempts > ATTEMPTS_MAX) {
+            return CC_FAIL(
+                err, CC_ERR_LIMIT,
+                "the collateral has more than %d pairs of a %s and a signing certificate",
+                ATTEMPTS_MAX, cc_tdx_document_name(source->kind));
+        }
+        CC_AUTO(candidate) next = {.source = source, .attempts = best->attempts};
+        if (!examine(appraisal, root, cert, &next, err)) {
             return false;
         }
         if (is_better(&next, best)) {
             candidate worse = *best;
             *best = next;
             next = worse;
+        }
+    }
+    return true;
+}
+
+static bool find_best(cc_appraisal *appraisal, const document_query *query, const cc_pool *pool,
+                      candidate *best, cc_error *err) {
+    const cc_document *source = NULL;
+    candidate_drop(best);
+    for (size_t i = 0; (source = cc_pool_document(pool, i)) != NULL; i++) {
+        if (source->kind == query->kind && cc_tdx_document_applies(source, &query->platform->pck) &&
+            !try_signers(appraisal, query->platform->root, source, best, err)) {
+            return false;
         }
     }
     return true;
@@ -212,18 +217,16 @@ static bool reject_unsigned(cc_appraisal *appraisal, const document_query *query
     }
 }
 
-/* Checks all but revocation, which is no reason to refuse a service's reply. */
-static bool check_candidate(cc_appraisal *appraisal, const document_query *query,
-                            const candidate *found, cc_error *err) {
-    if (found->signer == NULL) {
+static bool require_usable(cc_appraisal *appraisal, const document_query *query,
+                           const candidate *found) {
+    if (found->state < OUT_OF_PERIOD) {
         return reject_unsigned(appraisal, query, found);
     }
     char what[32];
     (void)snprintf(what, sizeof what, "the %s", cc_tdx_document_name(query->kind));
     const cc_tdx_document *document = found->parsed.document;
-    cc_chain chain;
-    return cc_chain_verify(appraisal, found->signer, query->platform->certificates, cc_tdx_pins,
-                           &chain, err) &&
+    return cc_appraise_period(appraisal, CC_CHECK_COLLATERAL, "the TCB Signing certificate",
+                              found->parsed.signer->not_before, found->parsed.signer->not_after) &&
            cc_appraise_period(appraisal, CC_CHECK_COLLATERAL, what, document->issued,
                               document->next_update);
 }
@@ -239,7 +242,7 @@ static bool judge_document(cc_appraisal *trial, const cc_pool *reply, const void
         return CC_FAIL(err, CC_ERR_MALFORMED, "the reply is not the TDX %s that was asked for",
                        cc_tdx_document_name(query->kind));
     }
-    if (!check_candidate(trial, query, &found, err)) {
+    if (!require_usable(trial, query, &found)) {
         return false;
     }
     *dates = (cc_reply_dates){found.parsed.document->issued, found.parsed.document->next_update};
@@ -269,12 +272,19 @@ static bool obtain(cc_appraisal *appraisal, const cc_tdx_platform *platform, cc_
          !find_best(appraisal, &query, appraisal->pool, &found, err))) {
         return false;
     }
-    if (!check_candidate(appraisal, &query, &found, err) ||
-        !cc_chain_check_revocation(appraisal, found.signer, platform->root, err)) {
+    if (!require_usable(appraisal, &query, &found)) {
         return false;
     }
-    *out = (cc_tdx_endorsement){found.parsed.document, CC_MOVE(found.parsed.entry)};
+    *out = (cc_tdx_endorsement){found.parsed.document, found.parsed.signer,
+                                CC_MOVE(found.parsed.entry)};
     return true;
+}
+
+static bool check_signer(cc_appraisal *appraisal, const cc_tdx_platform *platform,
+                         const cc_cert *signer, cc_error *err) {
+    cc_chain chain;
+    return cc_chain_verify(appraisal, signer, platform->certificates, cc_tdx_pins, &chain, err) &&
+           cc_chain_check_revocation(appraisal, signer, platform->root, err);
 }
 
 void cc_tdx_collateral_drop(cc_tdx_collateral *collateral) {
@@ -287,16 +297,18 @@ bool cc_tdx_collateral_verify(cc_appraisal *appraisal, const cc_tdx_platform *pl
     if (!check_revocation(appraisal, platform, platform->ca, platform->root, err) ||
         !check_revocation(appraisal, platform, platform->leaf, platform->ca, err) ||
         !obtain(appraisal, platform, CC_DOCUMENT_TCB_INFO, &out->tcb_info, err) ||
-        !obtain(appraisal, platform, CC_DOCUMENT_QE_IDENTITY, &out->qe_identity, err)) {
+        !obtain(appraisal, platform, CC_DOCUMENT_QE_IDENTITY, &out->qe_identity, err) ||
+        !check_signer(appraisal, platform, out->tcb_info.signer, err) ||
+        (out->qe_identity.signer != out->tcb_info.signer &&
+         !check_signer(appraisal, platform, out->qe_identity.signer, err))) {
         return false;
     }
     cc_appraisal_pass(appraisal, CC_CHECK_REVOCATION,
                       "the PCK certificate, its CA and the TCB signer are not revoked");
-    time_t a = out->tcb_info.document->next_update;
-    time_t b = out->qe_identity.document->next_update;
+    time_t end = MIN(out->tcb_info.document->next_update, out->qe_identity.document->next_update);
     char until[CC_TIME_SIZE];
     cc_appraisal_pass(appraisal, CC_CHECK_COLLATERAL,
                       "the TCB info and the QE identity are signed, and current until %s",
-                      cc_time_format(a < b ? a : b, until));
+                      cc_time_format(end, until));
     return true;
 }

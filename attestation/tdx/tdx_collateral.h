@@ -8,6 +8,7 @@
 /* A document that Intel signed and that is current. `entry` keeps it alive. */
 typedef struct {
     const cc_tdx_document *document;
+    const cc_cert *signer;
     cc_cache_entry *entry;
 } cc_tdx_endorsement;
 

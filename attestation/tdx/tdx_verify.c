@@ -6,7 +6,7 @@
 #include "attestation/tdx/tdx_policy.h"
 #include "common/clock.h"
 
-#define CHECK_QUOTING_ENCLAVE "quoting-enclave"
+#define CHECK_QE_IDENTITY "qe-identity"
 
 static bool describe_quote(const cc_tdx_quote *quote, const cc_tdx_pck *pck, json_t **out,
                            cc_error *err) {
@@ -40,9 +40,9 @@ static bool appraise_quoting_enclave(cc_appraisal *appraisal, const cc_tdx_quote
                                      const cc_tdx_document *identity) {
     cc_error why;
     if (!cc_tdx_check_qe(&identity->qe_identity, &quote->qe, &why)) {
-        return CC_REJECT(appraisal, CC_REASON_TCB, CHECK_QUOTING_ENCLAVE, "%s", why.message);
+        return CC_REJECT(appraisal, CC_REASON_TCB, CHECK_QE_IDENTITY, "%s", why.message);
     }
-    cc_appraisal_pass(appraisal, CHECK_QUOTING_ENCLAVE, "it matches the QE identity");
+    cc_appraisal_pass(appraisal, CHECK_QE_IDENTITY, "the quoting enclave matches it");
     return true;
 }
 

@@ -171,7 +171,7 @@ static void relaunch_is_advised(void **state) {
 static void quoting_enclave_must_match(void **state) {
     fixture *f = *state;
     f->platform.foreign_qe = true;
-    expect_reject(f, "tcb", "quoting-enclave", "MRSIGNER");
+    expect_reject(f, "tcb", "qe-identity", "MRSIGNER");
     assert_null(cc_verdict_claim(f->verdict, "mr_td"));
 
     cc_error err;

@@ -206,7 +206,7 @@ static void a_renewed_signer_replaces_an_expired_one(void **state) {
     set_collateral(f, "signingChain", json_string(cc_buffer_text(&pem)));
     expect_accept(f);
     f->at++;
-    expect_reject(f, "expired", CC_CHECK_CHAIN, "TCB Signing");
+    expect_reject(f, "expired", CC_CHECK_COLLATERAL, "TCB Signing");
     set_collateral(f, "renewed", published(f->sim, &f->publication, "signingChain"));
     expect_accept(f);
 }
