@@ -104,6 +104,10 @@ static bool measure(bench *b, double medians_ms[FIGURE_COUNT], cc_error *err) {
     double times_ms[FIGURE_COUNT][ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+            /* Else the floor alone would find the processor's caches primed, by the run before. */
+            if (figure >= WARM && !run_figure(b, figure, err)) {
+                return false;
+            }
             double start_ms = cpu_time_ms();
             if (!run_figure(b, figure, err)) {
                 return false;

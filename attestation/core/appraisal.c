@@ -76,8 +76,13 @@ bool cc_appraise_old_tcb(cc_appraisal *appraisal, const char *format, ...) {
 }
 
 void cc_appraisal_claim(cc_appraisal *appraisal, json_t *claims) {
-    appraisal->verdict->incomplete |= json_object_update(appraisal->verdict->claims, claims) != 0;
-    json_decref(claims);
+    cc_verdict *verdict = appraisal->verdict;
+    if (json_is_object(claims) && json_object_size(verdict->claims) == 0) {
+        json_decref(verdict->claims);
+        verdict->claims = claims;
+        return;
+    }
+    verdict->incomplete |= json_object_update_new(verdict->claims, claims) != 0;
 }
 
 void cc_appraisal_mark_simulated(cc_appraisal *appraisal) {

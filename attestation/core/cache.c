@@ -26,6 +26,14 @@ struct cc_cache {
     cc_cache_entry *sets[SETS][WAYS];
 };
 
+/* With EVP_sha256(), each digest looks the algorithm up again, which costs more than a short
+ * digest does. Set once, and kept until the process ends. */
+static EVP_MD *sha256;
+
+static void fetch_sha256(void) {
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 static bool digest_sized(EVP_MD_CTX *digest, cc_bytes bytes) {
     uint8_t len[8];
     cc_store_le(len, sizeof len, bytes.len);
@@ -35,8 +43,10 @@ static bool digest_sized(EVP_MD_CTX *digest, cc_bytes bytes) {
 
 bool cc_fingerprint_make(const char *label, const cc_bytes *parts, size_t count,
                          cc_fingerprint *out, cc_error *err) {
+    static pthread_once_t fetched = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&fetched, fetch_sha256);
     CC_AUTO(EVP_MD_CTX) *digest = EVP_MD_CTX_new();
-    bool ok = digest != NULL && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) == 1 &&
+    bool ok = digest != NULL && EVP_DigestInit_ex(digest, sha256, NULL) == 1 &&
               digest_sized(digest, cc_bytes_of_text(label));
     for (size_t i = 0; ok && i < count; i++) {
         ok = digest_sized(digest, parts[i]);

@@ -119,17 +119,6 @@ static bool remember(cc_appraisal *appraisal, const cc_fingerprint *fact) {
     return cc_cache_put(appraisal->cache, fact, NULL, NULL, 0, &entry, &ignored);
 }
 
-bool cc_signature_valid_cached(cc_appraisal *appraisal, cc_signature_scheme scheme,
-                               const cc_cert *signer, cc_bytes message, cc_bytes signature) {
-    cc_bytes parts[] = {CC_BYTES_OF(scheme), CC_BYTES_OF(signer->fingerprint), message, signature};
-    cc_fingerprint fact;
-    cc_error ignored;
-    return cc_fingerprint_make("signed message", parts, CC_COUNT(parts), &fact, &ignored) &&
-           (is_known(appraisal, &fact) ||
-            (cc_signature_valid(appraisal, scheme, signer->key, message, signature) &&
-             remember(appraisal, &fact)));
-}
-
 static bool object_signed_by(cc_appraisal *appraisal, const cc_fingerprint *object,
                              const cc_cert *issuer, check c) {
     cc_bytes parts[] = {CC_BYTES_OF(*object), CC_BYTES_OF(issuer->fingerprint)};

@@ -16,13 +16,7 @@ typedef enum {
 CC_MUST_USE bool cc_signature_valid(cc_appraisal *appraisal, cc_signature_scheme scheme,
                                     EVP_PKEY *key, cc_bytes message, cc_bytes signature);
 
-/* The same, remembering a success. For what a platform presents again and again (TCB info, a QE
- * report), and never for the fresh evidence itself. */
-CC_MUST_USE bool cc_signature_valid_cached(cc_appraisal *appraisal, cc_signature_scheme scheme,
-                                           const cc_cert *signer, cc_bytes message,
-                                           cc_bytes signature);
-
-/* These remember a success too. */
+/* These remember a success. */
 CC_MUST_USE bool cc_cert_signed_by(cc_appraisal *appraisal, const cc_cert *cert,
                                    const cc_cert *issuer);
 CC_MUST_USE bool cc_crl_signed_by(cc_appraisal *appraisal, const cc_crl *crl,

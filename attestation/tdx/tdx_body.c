@@ -104,7 +104,7 @@ bool cc_tdx_body_describe(const cc_tdx_body *body, json_t *object, cc_error *err
     FOR_EACH_FIELD(field, body->type) {
         json_t *value = field->is_number ? json_sprintf("0x%" PRIx64, field_number(body, field))
                                          : cc_json_hex(field_bytes(body, field));
-        if (json_object_set_new(object, field->name, value) != 0) {
+        if (json_object_set_new_nocheck(object, field->name, value) != 0) {
             return CC_FAIL_MEMORY(err);
         }
     }
