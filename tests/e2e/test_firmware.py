@@ -111,14 +111,13 @@ class FirmwareTest(unittest.TestCase):
         return (self.folder / name).read_bytes()
 
     def outcome(self, monitor):
+        """Looks for the latest event first, so that none before it can be missed."""
+        halted = monitor.in_dead_loop()
+        gave_up = b"No bootable option" in self.output("serial")
+        booted = b"cc-init: no report device" in self.output("channel")
         if efi_files.MARK in self.output("mark"):
             return RAN_HOST_CODE
-        if b"cc-init: no report device" in self.output("channel"):
-            return BOOTED
-        halted = monitor.in_dead_loop()
-        if b"No bootable option" in self.output("serial"):
-            return GAVE_UP
-        return HALTED if halted else None
+        return BOOTED if booted else GAVE_UP if gave_up else HALTED if halted else None
 
     def boot(self, firmware, *extra, hashes=True, kernel=RELEASE / "kernel",
              initramfs=RELEASE / "initramfs", append="", pass_fds=()):
@@ -165,8 +164,13 @@ class Snp(FirmwareTest):
     def test_a_changed_command_line_is_refused(self):
         self.assertEqual(self.boot(SNP, append=" "), HALTED)
 
-    def test_nothing_boots_without_hashes(self):
-        self.assertEqual(self.boot(SNP, hashes=False), GAVE_UP)
+    def test_without_hashes_nothing_boots_where_debians_build_starts_a_disk(self):
+        (self.folder / "disk/EFI/BOOT").mkdir(parents=True)
+        self.write("disk/EFI/BOOT/BOOTX64.EFI", efi_files.program())
+        disk = ("-drive", "file=fat:disk,format=raw,if=none,id=disk,readonly=on",
+                "-device", "virtio-blk-pci,drive=disk,bootindex=1")
+        self.assertEqual(self.boot(DEBIAN_SNP, *disk, hashes=False), RAN_HOST_CODE)
+        self.assertEqual(self.boot(SNP, *disk, hashes=False), GAVE_UP)
 
     def test_an_unhashed_shim_is_refused_where_debians_build_starts_it(self):
         shim = "-fw_cfg", f"name=etc/boot/shim,file={self.write('shim', efi_files.program())}"
