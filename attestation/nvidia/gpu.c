@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "attestation/core/pcr.h"
 #include "attestation/nvidia/nras_request.h"
 #include "attestation/nvidia/nvidia.h"
@@ -15,7 +17,7 @@ static json_t *describe(const cc_gpu_report *report) {
 
 /* The first GPU's versions are repeated at the top. `devices` is NULL for unverified reports. */
 static json_t *claims_of(const cc_gpu_list *list, const cc_gpu_device *devices) {
-    CC_AUTO(json_t) *gpus = json_array();
+    CC_AUTO(json_t) *gpus = json_object();
     for (size_t i = 0; i < list->count; i++) {
         const cc_gpu_report *report = &list->gpus[i].report;
         CC_AUTO(json_t) *gpu = describe(report);
@@ -24,7 +26,9 @@ static json_t *claims_of(const cc_gpu_list *list, const cc_gpu_device *devices) 
                 ? json_pack("{s:s, s:s}", "chip", devices[i].chip, "ueid", devices[i].ueid)
                 : json_pack("{s:o}", "measurements",
                             cc_digests_json(report->measurements, CC_COUNT(report->measurements)));
-        if (json_object_update_new(gpu, more) != 0 || json_array_append(gpus, gpu) != 0) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "GPU-%zu", i);
+        if (json_object_update_new(gpu, more) != 0 || json_object_set(gpus, name, gpu) != 0) {
             return NULL;
         }
     }
@@ -73,7 +77,7 @@ static bool appraise_measurements(cc_appraisal *appraisal, const cc_gpu_device *
     if (appraisal->services != NULL) {
         return cc_nras_request_appraisal(appraisal, devices, count, err);
     }
-    cc_appraisal_skip(appraisal, CC_CHECK_NRAS, "not asked");
+    cc_appraisal_skip(appraisal, CC_CHECK_NRAS, "the verifier is offline");
     cc_appraisal_warn(appraisal,
                       "the GPU's measurements were not appraised, nor its debug mode or "
                       "revocation checked; for that go online, with --nras-url " CC_NRAS_ISSUER);
@@ -86,11 +90,12 @@ static bool verify(cc_appraisal *appraisal, const cc_evidence *evidence, cc_erro
         return false;
     }
     cc_gpu_device devices[CC_GPUS_MAX];
-    for (size_t i = 0; i < list.count; i++) {
+    size_t i = 0;
+    do {
         if (!cc_gpu_device_verify(appraisal, &list.gpus[i], i, &devices[i], err)) {
             return false;
         }
-    }
+    } while (++i < list.count);
     if (!verify_set(appraisal, devices, list.count)) {
         return false;
     }

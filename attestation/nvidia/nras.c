@@ -6,8 +6,7 @@
 
 static json_t *describe(const cc_nras_token *gpu) {
     /* clang-format off */
-    return json_pack("{s:s, s:O?, s:O?, s:O?, s:O?}",
-        "name", gpu->name,
+    return json_pack("{s:O?, s:O?, s:O?, s:O?}",
         "driver_version", json_object_get(gpu->claims, CC_NRAS_DRIVER_VERSION),
         "vbios_version", json_object_get(gpu->claims, CC_NRAS_VBIOS_VERSION),
         "model", json_object_get(gpu->claims, "hwmodel"),
@@ -17,9 +16,9 @@ static json_t *describe(const cc_nras_token *gpu) {
 
 /* The first GPU's versions are repeated at the top. */
 static json_t *claims_of(const cc_nras_answer *answer) {
-    CC_AUTO(json_t) *gpus = json_array();
+    CC_AUTO(json_t) *gpus = json_object();
     for (size_t i = 0; i < answer->gpu_count; i++) {
-        if (json_array_append_new(gpus, describe(&answer->gpus[i])) != 0) {
+        if (json_object_set_new(gpus, answer->gpus[i].name, describe(&answer->gpus[i])) != 0) {
             return NULL;
         }
     }

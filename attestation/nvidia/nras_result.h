@@ -4,7 +4,7 @@
 
 #include "attestation/nvidia/nras_trust.h"
 
-#define CC_CHECK_NRAS "nras-appraisal"
+#define CC_CHECK_NRAS "nras-result"
 #define CC_CLAIM_APPRAISED "measurements_appraised"
 
 #define CC_NRAS_DRIVER_VERSION "x-nvidia-gpu-driver-version"
