@@ -13,7 +13,7 @@
 typedef struct {
     const cc_plan *plan;
     bool hardware;
-    bool limited;
+    bool system;
     cc_buffer name, folder, emulator, cmdline;
     cc_buffer *out;
 } writer;
@@ -48,11 +48,7 @@ static bool write_resources(const writer *self, cc_error *err) {
                             vm->memory_mib, vm->cpus,
                             self->hardware ? "  <memoryBacking><source type='memfd'/>"
                                              "<access mode='shared'/></memoryBacking>\n"
-                                           : "") &&
-           (!self->limited || cc_buffer_printf(self->out, err,
-                                               "  <memtune><hard_limit unit='MiB'>%" PRIu64
-                                               "</hard_limit></memtune>\n",
-                                               cc_plan_memory_limit_mib(self->plan)));
+                                           : "");
 }
 
 /* A loader of type rom becomes -bios; KVM cannot give a confidential guest flash. */
@@ -92,16 +88,17 @@ static bool write_platform(const writer *self, cc_error *err) {
 
 /* The image may be a hard link into the cache, so libvirt must leave its owner alone. */
 static bool write_root(const writer *self, const char *iommu, cc_error *err) {
-    return cc_buffer_printf(
-        self->out, err,
-        "    <disk type='file' device='disk' model='virtio-non-transitional'>\n"
-        "      <driver name='qemu' type='raw'%s/>\n"
-        "      <source file='%s/%s'><seclabel model='dac' relabel='no'/></source>\n"
-        "      <target dev='vda' bus='virtio'/>\n"
-        "      <readonly/>\n"
-        "      <address type='pci' bus='0' slot='%d'/>\n"
-        "    </disk>\n",
-        iommu, cc_buffer_text(&self->folder), cc_vm_role_name(CC_VM_ROOT), CC_ROOT_SLOT);
+    const char *label = self->system ? "<seclabel model='dac' relabel='no'/>" : "";
+    return cc_buffer_printf(self->out, err,
+                            "    <disk type='file' device='disk' model='virtio-non-transitional'>\n"
+                            "      <driver name='qemu' type='raw'%s/>\n"
+                            "      <source file='%s/%s'>%s</source>\n"
+                            "      <target dev='vda' bus='virtio'/>\n"
+                            "      <readonly/>\n"
+                            "      <address type='pci' bus='0' slot='%d'/>\n"
+                            "    </disk>\n",
+                            iommu, cc_buffer_text(&self->folder), cc_vm_role_name(CC_VM_ROOT),
+                            label, CC_ROOT_SLOT);
 }
 
 static bool write_port(const writer *self, const char *iommu, cc_error *err) {
@@ -171,7 +168,7 @@ static bool write_launch_security(const writer *self, cc_error *err) {
 bool cc_domain_xml(const cc_plan *plan, const cc_domain_site *site, cc_buffer *out, cc_error *err) {
     CC_AUTO(writer) self = {.plan = plan,
                             .hardware = !cc_tee_is_simulated(plan->vm.tee),
-                            .limited = site->limited,
+                            .system = site->system,
                             .out = out};
     return escape(site->name, &self.name, err) && escape(site->folder, &self.folder, err) &&
            escape(site->emulator, &self.emulator, err) &&

@@ -12,7 +12,7 @@ typedef struct {
     /* Holds each file under the name of its role, and the two listening sockets named above. */
     const char *folder;
     const char *emulator; /* NULL: libvirt's choice. */
-    bool limited;         /* The daemon has cgroups with which to limit memory. */
+    bool system;          /* The daemon is the system's, which changes the owners of files. */
 } cc_domain_site;
 
 CC_MUST_USE bool cc_domain_xml(const cc_plan *plan, const cc_domain_site *site, cc_buffer *out,

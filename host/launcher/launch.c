@@ -139,8 +139,7 @@ bool cc_launch_print(cc_bytes description, cc_buffer *out, cc_error *err) {
         return false;
     }
     if (vm.vmm == CC_VMM_LIBVIRT) {
-        cc_domain_site site = {
-            .name = "cc-launch", .folder = "/var/tmp/cc-launch", .limited = true};
+        cc_domain_site site = {.name = "cc-launch", .folder = "/var/tmp/cc-launch", .system = true};
         return cc_domain_xml(&plan, &site, out, err);
     }
     CC_AUTO(cc_qemu_command) command = {0};

@@ -98,6 +98,15 @@ static bool accept_qemu(int listener, int *out, cc_error *err) {
     return *out >= 0 || CC_FAIL_ERRNO(err, "cannot accept QEMU's connection");
 }
 
+/* In the domain's XML, the limit would keep a daemon without cgroups from starting it. */
+static bool limit_memory(const libvirt *self, const cc_plan *plan) {
+    virTypedParameter limit = {.field = VIR_DOMAIN_MEMORY_HARD_LIMIT,
+                               .type = VIR_TYPED_PARAM_ULLONG,
+                               .value.ul = cc_plan_memory_limit_mib(plan) << 10};
+    return self->api.virDomainSetMemoryParameters(self->domain, &limit, 1,
+                                                  VIR_DOMAIN_AFFECT_LIVE) == 0;
+}
+
 /* Confinement is libvirt's here, so this reports what can be seen of it. */
 static void observe_protections(cc_machine *machine, bool limited) {
     static const char *const absent[CC_PROTECTION_COUNT] = {
@@ -106,7 +115,7 @@ static void observe_protections(cc_machine *machine, bool limited) {
         [CC_PROTECTION_LANDLOCK] = "libvirt uses AppArmor or SELinux instead, if configured",
         [CC_PROTECTION_NAMESPACES] = "libvirt gives QEMU at most a private /dev",
         [CC_PROTECTION_NO_NETWORK] = "libvirt leaves QEMU itself on the host's network",
-        [CC_PROTECTION_CGROUP] = "only qemu:///system has cgroups",
+        [CC_PROTECTION_CGROUP] = "this libvirt daemon has no memory cgroup",
     };
     struct ucred peer = {0};
     socklen_t len = sizeof peer;
@@ -158,8 +167,7 @@ static void destroy(cc_machine *machine) {
 
 static const cc_machine_ops libvirt_ops = {NULL, check_end, dump, destroy};
 
-static bool create_domain(libvirt *self, const cc_plan *plan, const char *folder, bool *limited,
-                          cc_error *err) {
+static bool create_domain(libvirt *self, const cc_plan *plan, const char *folder, cc_error *err) {
     const char *setting = getenv("LIBVIRT_DEFAULT_URI");
     const char *uri = setting != NULL && setting[0] != '\0' ? setting : "qemu:///system";
     self->connection = self->api.virConnectOpen(uri);
@@ -169,11 +177,10 @@ static bool create_domain(libvirt *self, const cc_plan *plan, const char *folder
                        "libvirt, or set LIBVIRT_DEFAULT_URI",
                        uri, self->api.virGetLastErrorMessage());
     }
-    *limited = strstr(uri, ":///system") != NULL;
     cc_domain_site site = {.name = strrchr(folder, '/') + 1,
                            .folder = folder,
                            .emulator = getenv("CC_QEMU"),
-                           .limited = *limited};
+                           .system = strstr(uri, ":///system") != NULL};
     CC_AUTO(cc_buffer) xml = {0};
     if (!cc_domain_xml(plan, &site, &xml, err)) {
         return false;
@@ -194,14 +201,13 @@ bool cc_libvirt_start(const cc_plan *plan, const int files[CC_VM_FILE_COUNT], cc
     *self = (libvirt){.machine = {.ops = &libvirt_ops, .channel = -1, .uart = -1, .watch = -1}};
     CC_AUTO(cc_machine) *machine = &self->machine;
     CC_AUTO(stage) staged = {.channel = -1, .uart = -1};
-    bool limited = false;
     if (!stage_fill(&staged, plan, files, err) || !cc_libvirt_api_load(&self->api, err) ||
-        !create_domain(self, plan, staged.janitor.folder.text, &limited, err) ||
+        !create_domain(self, plan, staged.janitor.folder.text, err) ||
         !accept_qemu(staged.channel, &machine->channel, err) ||
         (staged.uart >= 0 && !accept_qemu(staged.uart, &machine->uart, err))) {
         return false;
     }
-    observe_protections(machine, limited);
+    observe_protections(machine, limit_memory(self, plan));
     *out = CC_MOVE(machine);
     return true;
 }

@@ -14,6 +14,7 @@
     X(virDomainCreateXML)                                                                          \
     X(virDomainDestroy)                                                                            \
     X(virDomainFree)                                                                               \
+    X(virDomainSetMemoryParameters)                                                                \
     X(virGetLastErrorMessage)                                                                      \
     X(virSetErrorFunc)
 

@@ -56,11 +56,12 @@ static void add_tee(cc_qemu_command *command, const cc_plan *plan, const char *h
                ",kernel-hashes=on,host-data=%s",
                plan->c_bit, cc_plan_snp_policy(&plan->vm), host_data);
     } else if (plan->vm.tee == CC_TEE_TDX) {
-        option(
-            command, "-object",
-            "tdx-guest,id=tee,sept-ve-disable=on,mrconfigid=%s,quote-generation-socket.type=unix,"
-            "quote-generation-socket.path=" CC_QUOTE_SOCKET,
-            host_data);
+        /* Only the JSON form can hold a socket address. */
+        option(command, "-object",
+               "{\"qom-type\":\"tdx-guest\",\"id\":\"tee\",\"sept-ve-disable\":true,"
+               "\"mrconfigid\":\"%s\",\"quote-generation-socket\":"
+               "{\"type\":\"unix\",\"path\":\"" CC_QUOTE_SOCKET "\"}}",
+               host_data);
     } else {
         option(command, "-chardev", "socket,id=uart,fd=%d", CC_QEMU_FD_UART);
         option(command, "-device", "isa-serial,index=1,chardev=uart");
@@ -109,7 +110,7 @@ bool cc_qemu_command_build(cc_qemu_command *command, const char *program, const 
     option(command, "-sandbox",
            "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     option(command, "-chardev", "socket,id=monitor,fd=%d", CC_QEMU_FD_MONITOR);
-    option(command, "-mon", "chardev=monitor,mode=control");
+    option(command, "-qmp", "chardev:monitor");
     add_machine(command, &plan->vm);
     add_tee(command, plan, cc_buffer_text(&host_data));
     add_boot_files(command, plan);

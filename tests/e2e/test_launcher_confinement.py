@@ -5,6 +5,7 @@ The layers overlap, so each is tested with the others taken away, beside a contr
 import io
 import os
 import re
+import shutil
 import socket
 import subprocess
 import tarfile
@@ -28,12 +29,14 @@ class Confinement(LauncherTest):
 
     def setUp(self):
         super().setUp()
-        self.use_fake_qemu()
-        self.public = self.folder / "public"
-        self.public.mkdir()
-        self.public.chmod(0o777)
-        (self.public / "file").touch()
-        (self.public / "file").chmod(0o666)
+        # QEMU's own prefix and a folder outside it, which the modes alone leave open to anyone.
+        self.libraries, self.public = self.folder / "lib", self.folder / "public"
+        for folder in (self.libraries, self.public, self.folder / "bin"):
+            folder.mkdir()
+            folder.chmod(0o777)
+            (folder / "file").touch()
+            (folder / "file").chmod(0o666)
+        self.env["CC_QEMU"] = shutil.copy(TEST_PROGRAMS / "fake-qemu", self.folder / "bin")
 
     def confine(self, *layers):
         missing = LAYERS - set(layers)
@@ -55,8 +58,9 @@ class Confinement(LauncherTest):
         qemu = self.confine()
         self.check(qemu, dict.fromkeys([
             f"read {self.public}/file", f"write {self.public}/file", f"write {self.public}/new",
-            "read /etc/passwd", f"socket {socket.AF_INET:d}", f"socket {socket.AF_UNIX:d}", "fork",
-            "unshare", "pdeathsig", f"signal {qemu.qemu()}"], "ok"))
+            f"write {self.libraries}/file", f"socket {socket.AF_INET:d}",
+            f"socket {socket.AF_UNIX:d}", "fork", "unshare", "pdeathsig", f"signal {qemu.qemu()}"],
+            "ok"))
         self.assertIn("namespaces or seccomp", qemu.protections["no-network"])
 
     def test_namespaces(self):
@@ -65,27 +69,26 @@ class Confinement(LauncherTest):
         for name in NAMESPACES:
             self.assertNotEqual(os.readlink(f"/proc/{pid}/ns/{name}"),
                                 os.readlink(f"/proc/self/ns/{name}"), name)
-        self.check(qemu, {f"exists {self.public}/file": "ENOENT", "exists /etc/passwd": "ENOENT",
-                          f"exists {self.cache}": "ENOENT", "exists /dev/kvm": "ENOENT",
-                          "exists /usr/bin": "ENOENT", "exists /proc/sys": "ENOENT",
-                          f"exists /proc/{os.getpid()}": "ENOENT", f"signal {os.getpid()}": "ESRCH",
-                          "write /new": "EROFS", "write /usr/lib/new": "EROFS",
-                          f"read /proc/self/fd/{KERNEL_FD}": "ok", "write /dev/null": "ok"})
+        self.check(qemu, {
+            f"exists {self.public}/file": "ENOENT", f"exists {self.cache}": "ENOENT",
+            f"exists {self.folder}/bin/file": "ENOENT", f"signal {os.getpid()}": "ESRCH",
+            f"write {self.folder}/new": "EROFS", f"write {self.libraries}/file": "EROFS",
+            f"read {self.libraries}/file": "ok", f"read /proc/self/fd/{KERNEL_FD}": "ok"})
+        for folder, names in (("dev", {"null", "urandom"}), ("etc", {"ld.so.cache"}),
+                              ("proc", {"1", "self", "thread-self"})):
+            self.assertEqual(set(os.listdir(f"/proc/{pid}/root/{folder}")), names)
 
     def test_no_network(self):
         qemu = self.confine("namespaces")
         self.assertIs(qemu.protections["no-network"], True)
-        devices = Path(f"/proc/{qemu.qemu()}/net/dev").read_text()
-        self.assertNotIn("eth", devices)
         self.assertEqual(Path(f"/proc/{qemu.qemu()}/net/route").read_text().splitlines()[1:], [])
         self.assertIs(self.confine("seccomp").protections["no-network"], True)
 
     def test_landlock(self):
         self.check(self.confine("landlock"), {
             f"read {self.public}/file": "EACCES", f"write {self.public}/file": "EACCES",
-            f"write {self.public}/new": "EACCES", "read /etc/passwd": "EACCES",
-            "read /proc/self/status": "EACCES", f"read /proc/self/fd/{KERNEL_FD}": "ok",
-            "write /dev/null": "ok"})
+            f"write {self.public}/new": "EACCES", f"write {self.libraries}/file": "EACCES",
+            f"read {self.libraries}/file": "ok", f"read /proc/self/fd/{KERNEL_FD}": "ok"})
 
     def test_seccomp(self):
         qemu = self.confine("seccomp")

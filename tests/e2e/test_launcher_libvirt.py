@@ -17,10 +17,12 @@ SCHEMA = Path(os.environ.get("CC_SHARED", "/nonexistent"), "reference/libvirt-sc
 AWKWARD = " a,b='c' \"</cmdline>&amp;\""
 
 
-class Daemon(LauncherTest):
+class SessionDaemon(LauncherTest):
+    system = False
+
     @classmethod
     def setUpClass(cls):
-        cls.daemon = cls.enterClassContext(LibvirtDaemon())
+        cls.daemon = cls.enterClassContext(LibvirtDaemon(cls.system))
 
     def setUp(self):
         super().setUp()
@@ -66,6 +68,16 @@ class Daemon(LauncherTest):
         with self.assertRaisesRegex(Refused, "libvirt did not start the VM: .*kernel"):
             self.launch({**guest_files(), "kernel": b"not a kernel"}, vmm="libvirt")
         self.assertEqual(list(self.temporary.iterdir()), [])
+
+
+@unittest.skipUnless(os.geteuid() == 0, "a system daemon needs root")
+class SystemDaemon(SessionDaemon):
+    system = True
+
+    def test_qemu_is_another_user_and_gets_no_hold_on_the_cache(self):
+        launcher = self.launch(vmm="libvirt")
+        self.assertIs(launcher.protections["unprivileged"], True)
+        self.assertEqual({path.stat().st_uid for path in self.cache.iterdir()}, {0})
 
 
 class NoDaemon(LauncherTest):

@@ -41,17 +41,17 @@ class Processor(LauncherTest):
             self.assertEqual((verdict["verdict"], verdict["simulated"]), ("accept", True), verdict)
 
     def test_each_fault_is_in_the_evidence(self):
-        for tee, options, reason in (
+        for tee, options, word in (
                 ("sim", {"debug": True}, "debug"),
                 ("sim", {"simulation": {"vmpl": 2}}, "vmpl"),
                 ("sim", {"simulation": {"revoked": True}}, "revoked"),
                 ("sim-tdx", {"debug": True}, "debug"),
-                ("sim-tdx", {"simulation": {"old_tcb": True}}, "tcb"),
+                ("sim-tdx", {"simulation": {"old_tcb": True}}, "outofdate"),
                 ("sim-tdx", {"simulation": {"revoked": True}}, "revoked")):
             with self.subTest(tee=tee, **options):
                 verdict = self.verdict(tee, **options)
                 self.assertEqual(verdict["verdict"], "reject")
-                self.assertIn(reason, verdict["reason"])
+                self.assertIn(word, verdict["message"].lower())
 
     def test_an_old_snp_tcb_is_below_the_published_floors(self):
         self.assertNotIn("TCB", str(self.verdict("sim")["warnings"]))
