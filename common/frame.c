@@ -56,16 +56,25 @@ bool cc_frame_write_json(int fd, uint8_t type, const json_t *payload, cc_deadlin
            cc_io_write_all(fd, cc_buffer_bytes(&frame), deadline, err);
 }
 
+static bool read_descriptor(void *fd, void *data, size_t len, cc_deadline deadline, cc_error *err) {
+    return cc_io_read_exact(*(int *)fd, data, len, deadline, err);
+}
+
 bool cc_frame_read(int fd, size_t max, cc_deadline deadline, cc_buffer *storage, cc_frame *out,
                    cc_error *err) {
+    return cc_frame_read_from(read_descriptor, &fd, max, deadline, storage, out, err);
+}
+
+bool cc_frame_read_from(cc_frame_source *read, void *source, size_t max, cc_deadline deadline,
+                        cc_buffer *storage, cc_frame *out, cc_error *err) {
     uint8_t header[CC_FRAME_HEADER_SIZE];
     cc_bytes in = CC_BYTES_OF(header);
     uint8_t type = 0;
     uint32_t len = 0;
     cc_buffer_set_len(storage, 0);
-    if (!cc_io_read_exact(fd, header, sizeof header, deadline, err) ||
+    if (!read(source, header, sizeof header, deadline, err) ||
         !read_header(&in, max, &type, &len, err) || !cc_buffer_reserve(storage, len, err) ||
-        !cc_io_read_exact(fd, storage->data, len, deadline, err)) {
+        !read(source, storage->data, len, deadline, err)) {
         return false;
     }
     cc_buffer_set_len(storage, len);

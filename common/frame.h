@@ -30,4 +30,11 @@ CC_MUST_USE bool cc_frame_write_json(int fd, uint8_t type, const json_t *payload
 CC_MUST_USE bool cc_frame_read(int fd, size_t max, cc_deadline deadline, cc_buffer *storage,
                                cc_frame *out, cc_error *err);
 
+/* The same from any source of bytes. `read` fills all of `data`, or fails. */
+typedef bool cc_frame_source(void *source, void *data, size_t len, cc_deadline deadline,
+                             cc_error *err);
+CC_MUST_USE bool cc_frame_read_from(cc_frame_source *read, void *source, size_t max,
+                                    cc_deadline deadline, cc_buffer *storage, cc_frame *out,
+                                    cc_error *err);
+
 #endif

@@ -1,0 +1,352 @@
+#include "common/channel/mux.h"
+
+#include <nghttp2/nghttp2.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "common/io.h"
+
+#define RECORD_SIZE 16384
+#define RECORDS_PER_TURN 16 /* Then the descriptors get their turn. */
+#define SERVICE_HEADER "service"
+
+CC_DEFINE_DROP(nghttp2_option, nghttp2_option_del)
+CC_DEFINE_DROP(nghttp2_session_callbacks, nghttp2_session_callbacks_del)
+
+typedef struct {
+    int32_t id; /* 0 in a free slot. */
+    int fd;
+    cc_buffer inbound;  /* Received and not yet taken by fd: at most one window. */
+    bool awaits_input;  /* nghttp2 would send, and fd had nothing to read. */
+    bool inbound_ended; /* The peer will send no more. */
+    bool finished;      /* nghttp2 has forgotten it; it stays until `inbound` is delivered. */
+} stream;
+
+struct cc_mux {
+    SSL *tls;
+    nghttp2_session *session;
+    cc_mux_accept *accept;
+    void *context;
+    cc_buffer outbound; /* Frames that TLS has not taken yet. */
+    stream streams[CC_MUX_MAX_STREAMS];
+};
+
+static stream *find(cc_mux *mux, int32_t id) {
+    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+        if (mux->streams[i].id == id) {
+            return &mux->streams[i];
+        }
+    }
+    return NULL;
+}
+
+static void release(stream *self) {
+    cc_close(&self->fd);
+    cc_buffer_drop(&self->inbound);
+    *self = (stream){.fd = -1};
+}
+
+static int cancel(cc_mux *mux, int32_t id) {
+    return nghttp2_submit_rst_stream(mux->session, NGHTTP2_FLAG_NONE, id, NGHTTP2_CANCEL);
+}
+
+/* Writes what the descriptor takes, and only for that much gives the peer new credit. */
+static void deliver(cc_mux *mux, stream *self) {
+    if (self->inbound.len > 0) {
+        ssize_t count = cc_io_try_write(self->fd, cc_buffer_bytes(&self->inbound));
+        if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+            return;
+        }
+        size_t gone = count < 0 ? self->inbound.len : (size_t)count; /* No reader: discard. */
+        cc_buffer_consume(&self->inbound, gone);
+        (void)nghttp2_session_consume_stream(mux->session, self->id, gone);
+    }
+    if (self->inbound.len == 0 && self->finished) {
+        release(self);
+    } else if (self->inbound.len == 0 && self->inbound_ended) {
+        (void)shutdown(self->fd, SHUT_WR);
+    }
+}
+
+static ssize_t on_data_wanted(nghttp2_session *session, int32_t id, uint8_t *data, size_t len,
+                              uint32_t *flags, nghttp2_data_source *source, void *mux) {
+    (void)session;
+    (void)source;
+    stream *self = find(mux, id);
+    if (self == NULL) {
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    ssize_t count = read(self->fd, data, len);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+        self->awaits_input = true;
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    if (count <= 0) {
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+        return 0;
+    }
+    return count;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data,
+                   size_t len, void *mux) {
+    (void)flags;
+    stream *self = find(mux, id);
+    cc_error ignored;
+    /* The connection's credit returns at once, or one stalled stream would hold up the rest. */
+    if (nghttp2_session_consume_connection(session, len) != 0 ||
+        (self != NULL && (self->inbound.len + len > CC_MUX_WINDOW ||
+                          !cc_buffer_append(&self->inbound, (cc_bytes){data, len}, &ignored)))) {
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
+    return 0;
+}
+
+static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *mux) {
+    (void)session;
+    if ((frame->hd.type != NGHTTP2_DATA && frame->hd.type != NGHTTP2_HEADERS) ||
+        frame->hd.stream_id == 0) {
+        return 0;
+    }
+    stream *self = find(mux, frame->hd.stream_id);
+    if (self == NULL) {
+        return cancel(mux, frame->hd.stream_id) == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
+    if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) {
+        self->inbound_ended = true;
+        deliver(mux, self);
+    }
+    return 0;
+}
+
+static nghttp2_nv header(char *name, char *value) {
+    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
+                     void *context) {
+    (void)flags;
+    cc_mux *mux = context;
+    int32_t id = frame->hd.stream_id;
+    stream *slot = find(mux, 0);
+    if (mux->accept == NULL || slot == NULL || find(mux, id) != NULL || value_len != 1 ||
+        !cc_bytes_equal((cc_bytes){name, name_len}, cc_bytes_of_text(SERVICE_HEADER))) {
+        return 0; /* on_frame() cancels a stream that has no descriptor. */
+    }
+    CC_AUTO_CLOSE int fd = mux->accept(mux->context, (cc_service)value[0]);
+    cc_error ignored;
+    if (fd < 0 || !cc_io_set_nonblocking(fd, &ignored)) {
+        return 0;
+    }
+    *slot = (stream){.id = id, .fd = CC_MOVE_FD(fd)};
+    nghttp2_nv status = header(":status", "200");
+    nghttp2_data_provider body = {.read_callback = on_data_wanted};
+    return nghttp2_submit_response(session, id, &status, 1, &body) == 0
+               ? 0
+               : NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *mux) {
+    (void)session;
+    stream *self = find(mux, id);
+    if (self != NULL && error != NGHTTP2_NO_ERROR) {
+        release(self);
+    } else if (self != NULL) {
+        self->finished = true;
+        self->awaits_input = false;
+        deliver(mux, self);
+    }
+    return 0;
+}
+
+static bool start_session(cc_mux *mux) {
+    CC_AUTO(nghttp2_session_callbacks) *callbacks = NULL;
+    CC_AUTO(nghttp2_option) *options = NULL;
+    if (nghttp2_session_callbacks_new(&callbacks) != 0 || nghttp2_option_new(&options) != 0) {
+        return false;
+    }
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
+    nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_http_messaging(options, 1);
+    nghttp2_option_set_no_closed_streams(options, 1);
+    /* Cancelling is how the broker ends a stream; the default rate would end the session. */
+    nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, CC_MUX_WINDOW},
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, CC_MUX_MAX_STREAMS},
+    };
+    __auto_type create =
+        mux->accept == NULL ? nghttp2_session_client_new2 : nghttp2_session_server_new2;
+    return create(&mux->session, callbacks, mux, options) == 0 &&
+           nghttp2_submit_settings(mux->session, 0, settings, CC_COUNT(settings)) == 0 &&
+           nghttp2_session_set_local_window_size(mux->session, 0, 0, 4 * CC_MUX_WINDOW) == 0;
+}
+
+bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_mux **out, cc_error *err) {
+    CC_AUTO(cc_mux) *mux = calloc(1, sizeof *mux);
+    if (mux == NULL) {
+        return CC_FAIL_MEMORY(err);
+    }
+    *mux = (cc_mux){.tls = tls, .accept = accept, .context = context};
+    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+        mux->streams[i].fd = -1;
+    }
+    if (!start_session(mux)) {
+        return CC_FAIL_MEMORY(err);
+    }
+    *out = CC_MOVE(mux);
+    return true;
+}
+
+void cc_mux_free(cc_mux *mux) {
+    if (mux == NULL) {
+        return;
+    }
+    nghttp2_session_del(mux->session);
+    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+        release(&mux->streams[i]);
+    }
+    cc_buffer_drop(&mux->outbound);
+    free(mux);
+}
+
+bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err) {
+    CC_AUTO_CLOSE int owned = fd;
+    stream *slot = find(mux, 0);
+    if (slot == NULL) {
+        return CC_FAIL(err, CC_ERR_LIMIT, "a guest has at most %d streams", CC_MUX_MAX_STREAMS);
+    }
+    if (!cc_io_set_nonblocking(owned, err)) {
+        return false;
+    }
+    char name[] = {(char)service, '\0'};
+    nghttp2_nv request = header(SERVICE_HEADER, name);
+    nghttp2_data_provider body = {.read_callback = on_data_wanted};
+    int32_t id = nghttp2_submit_request(mux->session, NULL, &request, 1, &body, NULL);
+    if (id < 0) {
+        return CC_FAIL(err, CC_ERR_LIMIT, "cannot open a stream: %s", nghttp2_strerror(id));
+    }
+    *slot = (stream){.id = id, .fd = CC_MOVE_FD(owned)};
+    return true;
+}
+
+/* Fills a TLS record with frames, as far as there are any. */
+static bool gather(cc_mux *mux, cc_error *err) {
+    while (mux->outbound.len < RECORD_SIZE) {
+        const uint8_t *data = NULL;
+        ssize_t len = nghttp2_session_mem_send(mux->session, &data);
+        if (len <= 0) {
+            return len == 0 || CC_FAIL(err, CC_ERR_INTERNAL, "the multiplexer failed: %s",
+                                       nghttp2_strerror((int)len));
+        }
+        if (!cc_buffer_append(&mux->outbound, (cc_bytes){data, (size_t)len}, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Sends for one turn. *events is what to wait for before there is more to do. */
+static bool send_turn(cc_mux *mux, short *events, cc_error *err) {
+    for (int i = 0; i < RECORDS_PER_TURN; i++) {
+        if (!gather(mux, err)) {
+            return false;
+        }
+        if (mux->outbound.len == 0) {
+            *events = 0;
+            return true;
+        }
+        size_t sent = 0;
+        if (SSL_write_ex(mux->tls, mux->outbound.data, mux->outbound.len, &sent) != 1) {
+            return cc_tls_would_block(mux->tls, 0, events, err);
+        }
+        cc_buffer_consume(&mux->outbound, sent);
+    }
+    *events = POLLOUT;
+    return true;
+}
+
+/* Without read-ahead, TLS keeps back no whole record, so poll() tells when to call this. */
+static bool receive_turn(cc_mux *mux, cc_error *err) {
+    for (int i = 0; i < RECORDS_PER_TURN; i++) {
+        uint8_t record[RECORD_SIZE];
+        size_t got = 0;
+        if (SSL_read_ex(mux->tls, record, sizeof record, &got) != 1) {
+            short events = 0;
+            return cc_tls_would_block(mux->tls, 0, &events, err);
+        }
+        ssize_t used = nghttp2_session_mem_recv(mux->session, record, got);
+        explicit_bzero(record, got);
+        if (used < 0) {
+            return CC_FAIL(err, CC_ERR_MALFORMED, "the other end broke the stream protocol: %s",
+                           nghttp2_strerror((int)used));
+        }
+    }
+    return true;
+}
+
+static struct pollfd interest(const cc_mux *mux, const stream *self) {
+    int events = (self->awaits_input ? POLLIN : 0) | (self->inbound.len > 0 ? POLLOUT : 0);
+    /* The broker always listens for a hang-up. A guest must not: it has output left to send. */
+    return (struct pollfd){events != 0 || mux->accept == NULL ? self->fd : -1, (short)events, 0};
+}
+
+static void serve(cc_mux *mux, stream *self, short events) {
+    if (mux->accept == NULL && (events & (POLLHUP | POLLERR)) != 0) {
+        if (!self->finished) {
+            (void)cancel(mux, self->id);
+        }
+        release(self);
+        return;
+    }
+    if (self->awaits_input && (events & ~POLLOUT) != 0) {
+        self->awaits_input = false;
+        (void)nghttp2_session_resume_data(mux->session, self->id);
+    }
+    if ((events & ~POLLIN) != 0) {
+        deliver(mux, self);
+    }
+}
+
+bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err) {
+    ERR_clear_error();
+    while (cc_deadline_left_ms(deadline) != 0) {
+        short send_events = 0;
+        if (!send_turn(mux, &send_events, err)) {
+            return false;
+        }
+        if (send_events == 0 && !nghttp2_session_want_read(mux->session)) {
+            return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the stream session was ended");
+        }
+        struct pollfd polled[2 + CC_MUX_MAX_STREAMS];
+        polled[0] = (struct pollfd){wake_fd, POLLIN, 0};
+        polled[1] = (struct pollfd){SSL_get_fd(mux->tls), (short)(POLLIN | send_events), 0};
+        size_t count = 0;
+        for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+            polled[2 + i] = interest(mux, &mux->streams[i]);
+            count = polled[2 + i].fd >= 0 ? i + 1 : count;
+        }
+        if (poll(polled, 2 + count, cc_deadline_left_ms(deadline)) < 0 && errno != EINTR) {
+            return CC_FAIL_ERRNO(err, "cannot wait for the streams");
+        }
+        for (size_t i = 0; i < count; i++) {
+            if (polled[2 + i].revents != 0) {
+                serve(mux, &mux->streams[i], polled[2 + i].revents);
+            }
+        }
+        if ((polled[1].revents & ~POLLOUT) != 0 && !receive_turn(mux, err)) {
+            return false;
+        }
+        if (polled[0].revents != 0) {
+            return true;
+        }
+    }
+    return CC_FAIL(err, CC_ERR_TIMEOUT, "timed out");
+}

@@ -1,0 +1,35 @@
+/* Streams inside the attested TLS connection, as HTTP/2 frames through nghttp2.
+ *
+ * Each stream is joined to a descriptor at both ends, and its bytes flow only as fast as the far
+ * descriptor takes them, so a stalled stream holds one window and delays no other. The end of
+ * input is passed on as a half-close. The broker opens streams; closing its descriptor cancels
+ * one. A multiplexer belongs to one thread. */
+#ifndef CC_COMMON_CHANNEL_MUX_H
+#define CC_COMMON_CHANNEL_MUX_H
+
+#include "common/channel/tls.h"
+
+#define CC_MUX_MAX_STREAMS 128
+#define CC_MUX_WINDOW (512 << 10)
+
+typedef struct cc_mux cc_mux;
+
+/* Returns the descriptor to join a new stream to, or -1 to refuse it. */
+typedef int cc_mux_accept(void *context, cc_service service);
+
+/* `accept` is NULL at the broker's end. `tls` is borrowed. */
+CC_MUST_USE bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_mux **out,
+                            cc_error *err);
+
+/* Closes every stream's descriptor. */
+void cc_mux_free(cc_mux *mux);
+CC_DEFINE_DROP(cc_mux, cc_mux_free)
+
+/* Takes `fd`, also on failure. */
+CC_MUST_USE bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err);
+
+/* Moves bytes until `wake_fd` is readable. CC_ERR_TIMEOUT leaves the connection whole; any other
+ * failure is the end of it. */
+CC_MUST_USE bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err);
+
+#endif

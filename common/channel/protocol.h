@@ -1,0 +1,46 @@
+/* The numbers of the channel between a broker and a guest. docs/channel.md describes it. */
+#ifndef CC_COMMON_CHANNEL_PROTOCOL_H
+#define CC_COMMON_CHANNEL_PROTOCOL_H
+
+#include <stddef.h>
+
+#define CC_CHANNEL_VERSION 1
+#define CC_LAUNCH_ID_SIZE 32
+#define CC_NONCE_SIZE 32
+
+/* What a guest that cannot even start TLS writes to its port, before a line that says why. */
+#define CC_PLAIN_FAILURE_PREFIX "cc-init: "
+
+/* The frames of the opening, sent directly over TLS and in this order. */
+typedef enum {
+    CC_OPENING_CHALLENGE = 1, /* Broker: version byte, launch id, nonce. */
+    CC_OPENING_EVIDENCE = 2,  /* Guest: the nonce, then the evidence. */
+    CC_OPENING_SESSION = 3,   /* Broker, after the verdict: JSON with the time and root image. */
+    CC_OPENING_READY = 4,     /* Guest: empty. Streams follow. */
+    CC_OPENING_FAILURE = 5,   /* Guest, in place of either of its frames: a line of text. */
+} cc_opening_type;
+#define CC_OPENING_MAX ((size_t)64 << 10)
+
+/* Whom a stream talks to. */
+typedef enum {
+    CC_SERVICE_SUPERVISOR = 's',
+    CC_SERVICE_LOG = 'l',
+} cc_service;
+#define CC_GUEST_LOG_MAX ((size_t)1 << 20)
+
+/* The frames of a stream to the supervisor. It has a version of its own, because a saved workload
+ * keeps the supervisor that it was started with. */
+#define CC_SUPERVISOR_VERSION 1
+typedef enum {
+    CC_CALL_REQUEST = 1, /* Broker: JSON with "version" and "op". */
+    CC_CALL_INPUT = 2,   /* Broker, after every request: its bytes, or none. */
+    CC_CALL_RESULT = 3,  /* Supervisor: JSON. */
+    CC_CALL_ERROR = 4,   /* Supervisor: JSON with a cc_code and a message. */
+    CC_CALL_STDOUT = 5,  /* Supervisor, after the result of "start". */
+    CC_CALL_STDERR = 6,
+    CC_CALL_PTY = 7,
+    CC_CALL_EXIT = 8, /* Supervisor: JSON with "code" and "signal". The last frame. */
+} cc_call_type;
+#define CC_CALL_MAX ((size_t)1 << 20)
+
+#endif
