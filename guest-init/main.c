@@ -1,0 +1,61 @@
+/* cc-init, PID 1 of the guest: attest to the broker, start the workload, serve one session. */
+#include <openssl/crypto.h>
+#include <sys/reboot.h>
+
+#include "common/json.h"
+#include "guest-init/opening.h"
+#include "guest-init/port.h"
+#include "guest-init/serve.h"
+#include "guest-init/system.h"
+#include "guest-init/workload.h"
+
+static bool open_session(SSL *tls, cc_workload *workload, cc_error *err) {
+    cc_session session;
+    return cc_opening_attest(tls, err) && cc_opening_receive_session(tls, &session, err) &&
+           cc_system_set_time(session.time_ms, err) &&
+           cc_workload_start(&session.root, workload, err) &&
+           cc_tls_send(tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
+}
+
+static bool start_tls(int port, SSL **out, cc_error *err) {
+    /* No configuration file, and no table of error texts, which is slow to build. */
+    if (OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
+                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ATEXIT,
+                         NULL) != 1) {
+        return CC_FAIL(err, CC_ERR_INTERNAL, "cannot start OpenSSL");
+    }
+    CC_AUTO(SSL_CTX) *context = NULL;
+    return cc_tls_guest_context(&context, err) && cc_tls_start(context, port, CC_NEVER, out, err);
+}
+
+static void run(void) {
+    cc_error err;
+    CC_AUTO_CLOSE int port = -1;
+    if (!cc_system_prepare(&err) || !cc_port_open(&port, &err)) {
+        return;
+    }
+    CC_AUTO(SSL) *tls = NULL;
+    if (!cc_opening_check_device(&err) || !start_tls(port, &tls, &err)) {
+        cc_port_report_failure(port, &err);
+        cc_port_linger(port);
+        return;
+    }
+    cc_workload workload;
+    if (!open_session(tls, &workload, &err)) {
+        cc_opening_report_failure(tls, &err);
+        cc_port_linger(port);
+        return;
+    }
+    cc_serve(tls, &workload);
+}
+
+int main(void) {
+    if (getpid() != 1) {
+        (void)fputs("cc-init is the first process of a cc-sandbox guest, not a command\n", stderr);
+        return 2;
+    }
+    cc_json_wipe_on_free();
+    run();
+    (void)reboot(RB_AUTOBOOT); /* The VM is started so that a reset ends it. */
+    return 1;
+}

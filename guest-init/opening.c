@@ -1,0 +1,85 @@
+#include "guest-init/opening.h"
+
+#include "attestation/collect/collect.h"
+#include "common/text.h"
+#include "guest-init/log.h"
+
+static const cc_collect_options any_interface = {0};
+
+bool cc_opening_check_device(cc_error *err) {
+    cc_collect_tee tee;
+    return cc_collect_detect(&any_interface, &tee, err) ||
+           CC_FAIL(err, err->code, "no report device: this is not an SEV-SNP or TDX guest");
+}
+
+static bool receive(SSL *tls, cc_opening_type type, cc_buffer *payload, cc_error *err) {
+    cc_frame frame;
+    if (!cc_tls_receive(tls, CC_NEVER, payload, &frame, err)) {
+        return false;
+    }
+    return frame.type == type ||
+           CC_FAIL(err, CC_ERR_MALFORMED, "expected message %d, got %d", type, frame.type);
+}
+
+static bool receive_challenge(SSL *tls, cc_challenge *out, cc_error *err) {
+    CC_AUTO(cc_buffer) payload = {0};
+    return receive(tls, CC_OPENING_CHALLENGE, &payload, err) &&
+           cc_challenge_parse(cc_buffer_bytes(&payload), out, err);
+}
+
+static bool check_broker(SSL *tls, const cc_challenge *challenge, cc_error *err) {
+    cc_public_key ca;
+    cc_launch_binding own;
+    uint8_t named[CC_COLLECT_BINDING_MAX];
+    if (!cc_tls_broker_ca(tls, &ca, err) || !cc_collect_binding(&any_interface, &own, err) ||
+        !cc_binding_of_launch(&ca, challenge->launch_id, own.len, named, err)) {
+        return false;
+    }
+    return cc_bytes_equal((cc_bytes){own.bytes, own.len}, (cc_bytes){named, own.len}) ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED, "my %s does not name this broker and launch id",
+                   own.tee == CC_COLLECT_SNP ? "HOST_DATA" : "MRCONFIGID");
+}
+
+bool cc_opening_attest(SSL *tls, cc_error *err) {
+    cc_challenge challenge;
+    uint8_t report_data[CC_BINDING_CONNECTION_SIZE];
+    CC_AUTO(cc_collected) evidence = {0};
+    if (!receive_challenge(tls, &challenge, err) || !check_broker(tls, &challenge, err) ||
+        !cc_tls_report_data(tls, &challenge, report_data, err) ||
+        !cc_collect_evidence(&any_interface, report_data, &evidence, err)) {
+        return false;
+    }
+    cc_guest_log("%zu bytes of %s evidence through %s", evidence.bytes.len,
+                 cc_collect_tee_name(evidence.tee), cc_collect_interface_name(evidence.interface));
+    CC_AUTO(cc_buffer) reply = {0};
+    return cc_buffer_append(&reply, CC_BYTES_OF(challenge.nonce), err) &&
+           cc_buffer_append(&reply, cc_buffer_bytes(&evidence.bytes), err) &&
+           cc_tls_send(tls, CC_OPENING_EVIDENCE, cc_buffer_bytes(&reply), CC_NEVER, err);
+}
+
+bool cc_opening_receive_session(SSL *tls, cc_session *out, cc_error *err) {
+    CC_AUTO(cc_buffer) payload = {0};
+    CC_AUTO(json_t) *json = NULL;
+    json_int_t time_ms = 0;
+    json_int_t blocks = 0;
+    const char *hash = NULL;
+    const char *salt = NULL;
+    if (!receive(tls, CC_OPENING_SESSION, &payload, err) ||
+        !cc_json_parse(cc_buffer_bytes(&payload), "the session", &json, err) ||
+        !cc_json_unpack(json, "the session", err, "{s:I, s:{s:I, s:s, s:s !} !}", "time_ms",
+                        &time_ms, "root", "data_blocks", &blocks, "root_hash", &hash, "salt",
+                        &salt)) {
+        return false;
+    }
+    *out = (cc_session){.time_ms = time_ms, .root.data_blocks = (uint64_t)blocks};
+    return cc_hex_decode_exact(hash, "root_hash", sizeof out->root.hash, out->root.hash, err) &&
+           cc_hex_decode_exact(salt, "salt", sizeof out->root.salt, out->root.salt, err);
+}
+
+void cc_opening_report_failure(SSL *tls, const cc_error *cause) {
+    cc_error ignored;
+    if (!cc_tls_send(tls, CC_OPENING_FAILURE, cc_bytes_of_text(cause->message), CC_NEVER,
+                     &ignored)) {
+        cc_guest_log("%s", cause->message);
+    }
+}
