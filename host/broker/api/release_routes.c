@@ -1,0 +1,43 @@
+/* Which guest releases the broker trusts. */
+#include "host/broker/api/routes.h"
+#include "host/broker/state/releases.h"
+
+static cc_database *database_of(const cc_exchange *exchange) {
+    return exchange->api->broker->state.database;
+}
+
+bool cc_route_release_list(cc_exchange *exchange, cc_error *err) {
+    json_t *list = NULL;
+    return cc_releases_list(database_of(exchange), &list, err) &&
+           cc_reply_json(exchange, MHD_HTTP_OK, list, err);
+}
+
+bool cc_route_release_add(cc_exchange *exchange, cc_error *err) {
+    CC_AUTO(json_t) *body = NULL;
+    const char *folder = NULL;
+    return cc_exchange_json(exchange, &body, err) &&
+           cc_json_unpack(body, "the release", err, "{s:s !}", "folder", &folder) &&
+           cc_releases_add(database_of(exchange), folder, err) && cc_reply_nothing(exchange, err);
+}
+
+bool cc_route_release_retire(cc_exchange *exchange, cc_error *err) {
+    return cc_releases_retire(database_of(exchange), exchange->name, err) &&
+           cc_reply_nothing(exchange, err);
+}
+
+bool cc_route_release_enrol(cc_exchange *exchange, cc_error *err) {
+    CC_AUTO(json_t) *body = NULL;
+    CC_AUTO(cc_trusted_release) trusted = {0};
+    const char *rtmr0 = NULL;
+    json_t *read_later = NULL;
+    cc_spec spec = {0};
+    char shape[CC_SHAPE_SIZE];
+    return cc_exchange_json(exchange, &body, err) &&
+           cc_json_unpack(body, "the enrolment", err, "{s:s, s?o, s?o, s?o !}", "rtmr0", &rtmr0,
+                          "vmm", &read_later, "cpus", &read_later, "memoryMB", &read_later) &&
+           cc_spec_read_shape(body, &spec, err) &&
+           cc_releases_open(database_of(exchange), exchange->name, &trusted, err) &&
+           cc_releases_enrol(database_of(exchange), &trusted, cc_spec_shape(&spec, shape), rtmr0,
+                             err) &&
+           cc_reply_nothing(exchange, err);
+}

@@ -1,0 +1,32 @@
+#include "host/broker/broker.h"
+
+#include <stdarg.h>
+
+#include "common/text.h"
+
+bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
+                    cc_error *err) {
+    broker->home = *home;
+    return cc_state_open(home->text, &broker->state, err) &&
+           cc_key_public(broker->state.ca, &broker->ca, err) &&
+           cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
+           cc_verifier_new(&broker->verifier, err) &&
+           cc_verifier_use_services(broker->verifier, services, err);
+}
+
+void cc_broker_drop(cc_broker *broker) {
+    cc_verifier_free(CC_MOVE(broker->verifier));
+    SSL_CTX_free(CC_MOVE(broker->tls));
+    cc_state_drop(&broker->state);
+}
+
+void cc_broker_log(const char *format, ...) {
+    char line[2048];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    cc_text_clean(line);
+    char now[CC_TIME_SIZE];
+    (void)fprintf(stderr, "%s %s\n", cc_time_format(time(NULL), now), line);
+}

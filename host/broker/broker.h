@@ -1,0 +1,27 @@
+/* What every part of a running broker shares. It does not change after start-up. */
+#ifndef CC_BROKER_BROKER_H
+#define CC_BROKER_BROKER_H
+
+#include <cc/verify.h>
+
+#include "common/channel/tls.h"
+#include "common/file.h"
+#include "host/broker/state/state.h"
+
+typedef struct {
+    cc_path home;
+    cc_state state;
+    cc_public_key ca;
+    SSL_CTX *tls;
+    cc_verifier *verifier;
+} cc_broker;
+
+/* The caller holds the home's lock. `CC_AUTO(cc_broker) broker = {0};` also owns a failed one. */
+CC_MUST_USE bool cc_broker_open(cc_broker *broker, const cc_path *home,
+                                const cc_services_options *services, cc_error *err);
+void cc_broker_drop(cc_broker *broker);
+
+/* One line on standard error, with the time. Never give it a secret. */
+__attribute__((format(printf, 1, 2))) void cc_broker_log(const char *format, ...);
+
+#endif

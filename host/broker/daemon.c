@@ -1,0 +1,76 @@
+#include "host/broker/daemon.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "host/broker/api/server.h"
+#include "host/home/home.h"
+
+#define IDLE_MS 10000
+#define HANDOVER_MS 20000 /* How long a stopping broker may keep the home. */
+
+/* *lock stays -1 if this broker is embedded and another is serving. */
+static bool take_home(const char *home, bool embedded, int *lock, cc_error *err) {
+    cc_deadline deadline = cc_deadline_in(embedded ? HANDOVER_MS : 0);
+    while (!cc_home_lock(home, lock, err)) {
+        if (err->code != CC_ERR_CONFLICT || cc_deadline_left_ms(deadline) == 0) {
+            return false;
+        }
+        if (cc_home_is_served(home)) {
+            return true;
+        }
+        (void)poll(NULL, 0, 10);
+    }
+    return true;
+}
+
+static bool prepare_process(sigset_t *stopping, cc_error *err) {
+    (void)sigemptyset(stopping);
+    (void)sigaddset(stopping, SIGINT);
+    (void)sigaddset(stopping, SIGTERM);
+    (void)sigaddset(stopping, SIGHUP);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+    return (sigprocmask(SIG_BLOCK, stopping, NULL) == 0 && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
+            signal(SIGCHLD, SIG_DFL) != SIG_ERR) ||
+           CC_FAIL_ERRNO(err, "cannot set up signals");
+}
+
+static bool serve(const cc_daemon_options *options, const cc_broker *broker,
+                  const sigset_t *stopping, cc_error *err) {
+    cc_registry registry = CC_REGISTRY_EMPTY;
+    cc_api api = {broker, &registry, options->default_tee};
+    CC_AUTO(cc_server) *server = NULL;
+    int listener = -1;
+    if (!cc_home_listen(broker->home.text, &listener, err) ||
+        !cc_server_start(&api, listener, &server, err)) {
+        return false;
+    }
+    cc_broker_log("cc-broker " CC_VERSION " is serving %s", broker->home.text);
+    while (sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1}) < 0) {
+        if (cc_registry_sweep(&registry) == 0 && options->embedded &&
+            cc_server_retire_if_idle(server, IDLE_MS)) {
+            break;
+        }
+    }
+    cc_home_stop_listening(broker->home.text);
+    cc_registry_close(&registry);
+    return true;
+}
+
+bool cc_daemon_run(const cc_daemon_options *options, cc_error *err) {
+    sigset_t stopping;
+    cc_path home;
+    CC_AUTO_CLOSE int lock = -1;
+    if (!prepare_process(&stopping, err) || !cc_home_find(&home, err) ||
+        !take_home(home.text, options->embedded, &lock, err)) {
+        return false;
+    }
+    CC_AUTO(cc_broker) broker = {0};
+    return lock < 0 || (cc_broker_open(&broker, &home, &options->services, err) &&
+                        serve(options, &broker, &stopping, err));
+}

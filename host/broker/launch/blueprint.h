@@ -1,0 +1,23 @@
+/* One launch, as the broker decides it before any host is involved. */
+#ifndef CC_BROKER_BLUEPRINT_H
+#define CC_BROKER_BLUEPRINT_H
+
+#include "host/broker/broker.h"
+#include "host/broker/launch/spec.h"
+#include "host/broker/state/releases.h"
+
+/* `CC_AUTO(cc_blueprint) blueprint = {0};` also owns a failed one. */
+typedef struct {
+    cc_trusted_release trusted;
+    uint8_t launch_id[CC_LAUNCH_ID_SIZE];
+    char host_data_hex[CC_HEX_SIZE(CC_VM_HOST_DATA_MAX)];
+    cc_vm vm;
+    cc_path paths[CC_VM_FILE_COUNT];
+    json_t *root; /* The image's dm-verity parameters, for the guest. */
+} cc_blueprint;
+
+CC_MUST_USE bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker,
+                                   const cc_spec *spec, cc_error *err);
+void cc_blueprint_drop(cc_blueprint *blueprint);
+
+#endif

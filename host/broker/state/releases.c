@@ -1,0 +1,165 @@
+#include "host/broker/state/releases.h"
+
+#include <string.h>
+
+#include "common/openssl.h"
+
+#define MANIFEST_MAX ((size_t)1 << 20)
+
+void cc_trusted_release_drop(cc_trusted_release *trusted) {
+    cc_release_free(CC_MOVE(trusted->release));
+}
+
+static bool load(const char *folder, cc_trusted_release *out, cc_error *err) {
+    cc_path path;
+    CC_AUTO(cc_buffer) manifest = {0};
+    uint8_t digest[CC_RELEASE_DIGEST_SIZE];
+    if (!cc_path_format(&path, err, "%s/manifest.json", folder) ||
+        !cc_file_read(path.text, MANIFEST_MAX, &manifest, err) ||
+        !cc_digest(EVP_sha256(), cc_buffer_bytes(&manifest), digest, err) ||
+        !cc_release_load(folder, &out->release, err)) {
+        return false;
+    }
+    (void)cc_hex_encode(CC_BYTES_OF(digest), out->manifest_sha256);
+    return true;
+}
+
+/* The entry of the release in `folder`, as cc_releases_list() gives it. */
+static bool describe(const char *folder, json_t **out, cc_error *err) {
+    CC_AUTO(cc_trusted_release) found = {0};
+    return load(folder, &found, err) &&
+           cc_json_pack(out, err, "{s:s, s:s, s:s, s:b}", "name", cc_release_name(found.release),
+                        "folder", folder, "manifest_sha256", found.manifest_sha256, "retired",
+                        false);
+}
+
+static json_t *find_named(json_t *entries, const char *name) {
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i);
+        if (strcmp(cc_database_text(entry, "name"), name) == 0) {
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+/* Puts the installed release at `index`, if there is one and the owner has said nothing of it. */
+static bool insert_installed(json_t *entries, size_t index, cc_error *err) {
+    cc_path relative;
+    cc_path folder;
+    CC_AUTO(json_t) *entry = NULL;
+    if (!cc_path_beside_program("../share/cc-sandbox/release", &relative, err)) {
+        return false;
+    }
+    if (realpath(relative.text, folder.text) == NULL) {
+        return true;
+    }
+    return describe(folder.text, &entry, err) &&
+           (find_named(entries, cc_database_text(entry, "name")) != NULL ||
+            json_array_insert(entries, index, entry) == 0 || CC_FAIL_MEMORY(err));
+}
+
+bool cc_releases_list(cc_database *database, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *entries = NULL;
+    if (!cc_database_run(database,
+                         "SELECT name, folder, manifest_sha256, retired FROM releases"
+                         " ORDER BY retired, serial DESC",
+                         json_array(), &entries, err)) {
+        return false;
+    }
+    size_t trusted = 0;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i);
+        bool retired = json_integer_value(json_object_get(entry, "retired")) != 0;
+        trusted += !retired;
+        if (json_object_set_new(entry, "retired", json_boolean(retired)) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+    }
+    if (!insert_installed(entries, trusted, err)) {
+        return false;
+    }
+    *out = CC_MOVE(entries);
+    return true;
+}
+
+static bool get_entry(cc_database *database, const char *name, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *entries = NULL;
+    if (!cc_releases_list(database, &entries, err)) {
+        return false;
+    }
+    *out = json_incref(name == NULL ? json_array_get(entries, 0) : find_named(entries, name));
+    if (*out != NULL) {
+        return true;
+    }
+    return name == NULL ? CC_FAIL(err, CC_ERR_NOT_FOUND,
+                                  "there is no guest to boot: build one with `make guest`")
+                        : CC_FAIL(err, CC_ERR_NOT_FOUND,
+                                  "there is no release %s: see `cc-sandbox release ls`", name);
+}
+
+bool cc_releases_open(cc_database *database, const char *name, cc_trusted_release *out,
+                      cc_error *err) {
+    CC_AUTO(json_t) *entry = NULL;
+    if (!get_entry(database, name, &entry, err)) {
+        return false;
+    }
+    name = cc_database_text(entry, "name");
+    if (json_is_true(json_object_get(entry, "retired"))) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "release %s is retired: trust another with `cc-sandbox release add`", name);
+    }
+    CC_AUTO(cc_trusted_release) found = {0};
+    if (!load(cc_database_text(entry, "folder"), &found, err)) {
+        return CC_FAIL_CONTEXT(err, "release %s", name);
+    }
+    if (strcmp(found.manifest_sha256, cc_database_text(entry, "manifest_sha256")) != 0) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "the manifest in %s has changed since release %s was added: restore it, or "
+                       "retire that release",
+                       cc_database_text(entry, "folder"), name);
+    }
+    *out = found;
+    found.release = NULL;
+    return true;
+}
+
+static bool save(cc_database *database, const json_t *entry, bool retired, cc_error *err) {
+    return cc_database_run(database,
+                           "REPLACE INTO releases (name, folder, manifest_sha256, retired)"
+                           " VALUES ($1, $2, $3, $4)",
+                           json_pack("[sssi]", cc_database_text(entry, "name"),
+                                     cc_database_text(entry, "folder"),
+                                     cc_database_text(entry, "manifest_sha256"), retired),
+                           NULL, err);
+}
+
+bool cc_releases_add(cc_database *database, const char *folder, cc_error *err) {
+    if (folder[0] != '/') {
+        return CC_FAIL(err, CC_ERR_USAGE, "a release's folder must be an absolute path");
+    }
+    CC_AUTO(json_t) *entry = NULL;
+    return describe(folder, &entry, err) && save(database, entry, false, err);
+}
+
+bool cc_releases_retire(cc_database *database, const char *name, cc_error *err) {
+    CC_AUTO(json_t) *entry = NULL;
+    return get_entry(database, name, &entry, err) && save(database, entry, true, err);
+}
+
+bool cc_releases_enrol(cc_database *database, const cc_trusted_release *trusted, const char *shape,
+                       const char *rtmr0, cc_error *err) {
+    uint8_t value[CC_REGISTER_SIZE];
+    return cc_hex_decode_exact(rtmr0, "RTMR0", sizeof value, value, err) &&
+           cc_database_run(
+               database, "INSERT INTO enrolments VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+               json_pack("[sso]", trusted->manifest_sha256, shape, cc_json_hex(CC_BYTES_OF(value))),
+               NULL, err);
+}
+
+bool cc_releases_enrolled(cc_database *database, const cc_trusted_release *trusted,
+                          const char *shape, json_t **out, cc_error *err) {
+    return cc_database_run(database,
+                           "SELECT rtmr0 FROM enrolments WHERE manifest_sha256 = $1 AND shape = $2",
+                           json_pack("[ss]", trusted->manifest_sha256, shape), out, err);
+}
