@@ -1,0 +1,51 @@
+/* The subcommands of cc-sandbox, and what they share. */
+#ifndef CC_HOST_CLI_H
+#define CC_HOST_CLI_H
+
+#include <getopt.h>
+
+#include "common/json.h"
+
+/* `run` has its command's exit status, so it keeps the usual ones free. */
+enum {
+    CC_STATUS_OK,
+    CC_STATUS_FAILED,
+    CC_STATUS_USAGE,
+    CC_STATUS_RUN_FAILED = 125
+};
+
+/* Each gets its own name as argv[0], and returns the exit status. */
+typedef int cc_subcommand(int argc, char **argv);
+cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_doctor,
+    cc_command_selftest, cc_command_bench, cc_command_broker;
+
+/* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */
+__attribute__((format(printf, 1, 2))) void cc_say(const char *format, ...);
+
+/* Says the error, and returns the exit status for it. */
+int cc_complain(const cc_error *err);
+
+/* getopt_long() without its own messages: an unknown option, or a missing value, returns '?' and
+ * fills `err`. `letters` has the ':' that turns those messages off. */
+int cc_next_option(int argc, char **argv, const char *letters, const struct option *known,
+                   cc_error *err);
+
+/* Fails if a word is left after the options. */
+CC_MUST_USE bool cc_no_more_words(int argc, char **argv, cc_error *err);
+
+/* Whether one of the first two arguments asks for help, which is then printed. */
+bool cc_print_help(int argc, char **argv, const char *help);
+
+/* Whether the arguments are "ls" or "list", with or without --json. */
+bool cc_asks_for_list(int argc, char **argv);
+
+CC_MUST_USE bool cc_print_json(const json_t *json, cc_error *err);
+
+/* A member that is a string, or "". */
+const char *cc_text_of(const json_t *object, const char *key);
+
+/* Sets a member to text that a user typed as `what`. */
+CC_MUST_USE bool cc_set_text(json_t *object, const char *key, const char *text, const char *what,
+                             cc_error *err);
+
+#endif

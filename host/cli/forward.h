@@ -1,0 +1,20 @@
+/* Passes this process's standard input, signals and terminal size on to a running command. */
+#ifndef CC_HOST_CLI_FORWARD_H
+#define CC_HOST_CLI_FORWARD_H
+
+#include "host/cli/session.h"
+
+typedef struct cc_forwarder cc_forwarder;
+
+/* Takes over the signals, and with `terminal` puts this one in raw mode. Starts two threads. */
+CC_MUST_USE bool cc_forwarder_start(const cc_session *session, json_int_t pid, bool terminal,
+                                    cc_forwarder **out, cc_error *err);
+
+/* Destroys the sandbox, which frees threads that wait on it, and restores the terminal. Returns
+ * false if some input was lost; that has been said already. */
+bool cc_forwarder_finish(cc_forwarder *forwarder);
+
+/* {cols, rows} of this terminal, or 80 by 24. */
+json_t *cc_terminal_size(void);
+
+#endif

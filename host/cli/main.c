@@ -1,0 +1,64 @@
+/* cc-sandbox: the user's command line. It does everything through the broker's API. */
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "host/cli/cli.h"
+
+static const struct {
+    const char *name;
+    cc_subcommand *run;
+    const char *summary;
+} commands[] = {
+    {"run", cc_command_run, "run a command in a new attested microVM"},
+    {"secret", cc_command_secret, "store, list and remove secrets"},
+    {"release", cc_command_release, "choose which guest releases are trusted"},
+    {"doctor", cc_command_doctor, "check that a host can launch confidential VMs"},
+    {"selftest", cc_command_selftest, "boot, attest, release a canary, and try each refusal"},
+    {"bench", cc_command_bench, "measure start-up beside its floor"},
+    {"broker", cc_command_broker, "stop the broker"},
+};
+
+static void print_usage(FILE *out) {
+    (void)fputs("Usage: cc-sandbox COMMAND [ARGUMENT]...\n\n", out);
+    for (size_t i = 0; i < CC_COUNT(commands); i++) {
+        (void)fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    }
+    (void)fputs("\nEach has a --help. Example: cc-sandbox run --tee sim -- uname -a\n", out);
+}
+
+/* A closed standard descriptor would be taken by the first socket, and the command fed from it. */
+static bool fill_standard_descriptors(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int main(int argc, char **argv) {
+    cc_json_wipe_on_free();
+    if (!fill_standard_descriptors() || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
+        curl_global_init(CURL_GLOBAL_NOTHING) != CURLE_OK) {
+        cc_say("cannot start");
+        return CC_STATUS_RUN_FAILED;
+    }
+    const char *name = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < CC_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0) {
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    }
+    if (strcmp(name, "--version") == 0) {
+        return puts("cc-sandbox " CC_VERSION) < 0;
+    }
+    bool asked = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
+    if (!asked && argc > 1) {
+        cc_say("there is no command \"%.40s\"", name);
+    }
+    print_usage(asked ? stdout : stderr);
+    return asked ? CC_STATUS_OK : CC_STATUS_USAGE;
+}
