@@ -91,22 +91,17 @@ static bool set_transfer(CURL *curl, int64_t timeout_ms, transfer *state) {
 }
 
 static bool fail_transfer(CURLcode code, const char *detail, bool *transient, cc_error *err) {
-    switch (code) {
-    case CURLE_PEER_FAILED_VERIFICATION:
-    case CURLE_SSL_CACERT_BADFILE:
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
         return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s; a private server needs its own CA file",
                        detail);
-    case CURLE_COULDNT_RESOLVE_PROXY:
-    case CURLE_URL_MALFORMAT:
-    case CURLE_UNSUPPORTED_PROTOCOL:
-    case CURLE_NOT_BUILT_IN:
-        /* Here `detail` can quote the proxy's address, password and all. */
-        return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s", curl_easy_strerror(code));
-    default:
-        *transient = true;
-        return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s",
-                       detail[0] != '\0' ? detail : curl_easy_strerror(code));
     }
+    *transient = true;
+    /* libcurl's account of a bad proxy can quote its address, password and all. */
+    if (strcasestr(detail, "proxy") != NULL || strchr(detail, '@') != NULL) {
+        return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s; check the proxy", curl_easy_strerror(code));
+    }
+    return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s",
+                   detail[0] != '\0' ? detail : curl_easy_strerror(code));
 }
 
 static const char *find_header(CURL *curl, const char *name) {
