@@ -1,5 +1,6 @@
 target_sources(cc-verify PRIVATE
     bench.c
+    fetch.c
     inputs.c
     main.c
     manifest.c

@@ -17,6 +17,7 @@ int cc_cli_show(int argc, char **argv);
 int cc_cli_measure(int argc, char **argv);
 int cc_cli_manifest(int argc, char **argv);
 int cc_cli_bench(int argc, char **argv);
+int cc_cli_fetch(int argc, char **argv);
 
 /* Prints "cc-verify: MESSAGE" to standard error. Returns CC_EXIT_UNREACHABLE for a service that
  * could not be reached, and `status` otherwise. */

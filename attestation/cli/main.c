@@ -12,6 +12,7 @@ static const struct {
     {"show", cc_cli_show, "decode evidence without judging it"},
     {"measure", cc_cli_measure, "compute from a guest's files what its evidence will say"},
     {"manifest", cc_cli_manifest, "write or check the manifest of a release"},
+    {"fetch", cc_cli_fetch, "save the collateral that evidence needs, for use offline"},
     {"bench", cc_cli_bench, "time a verification beside its bare signature checks"},
 };
 
