@@ -1,0 +1,1 @@
+cc_fuzz_target(cache_record SOURCES fuzz_cache_record.c LIBRARIES ccverify)
