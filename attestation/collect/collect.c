@@ -6,12 +6,10 @@
 #include "common/file.h"
 
 /* ATTESTATION_REPORT of the SEV-SNP firmware ABI. */
-#define SNP_REPORT_DATA_AT 0x50
 #define SNP_HOST_DATA_AT 0xC0
 #define SNP_HOST_DATA_SIZE 32
 
 /* TDREPORT_STRUCT of the TDX module ABI. */
-#define TDREPORT_DATA_AT 128
 #define TDREPORT_MRCONFIGID_AT 576
 #define TDREPORT_MRCONFIGID_SIZE 48
 
@@ -121,8 +119,9 @@ bool cc_collect_evidence(const cc_collect_options *options,
         return CC_FAIL_CONTEXT(err, "%s", path.text);
     }
     cc_bytes bytes = cc_buffer_bytes(&got.bytes);
-    if (!(got.tee == CC_COLLECT_SNP ? check_report_data(bytes, SNP_REPORT_DATA_AT, report_data, err)
-                                    : cc_collect_check_quote(bytes, report_data, err))) {
+    if (!(got.tee == CC_COLLECT_SNP
+              ? check_report_data(bytes, CC_COLLECT_SNP_DATA_AT, report_data, err)
+              : cc_collect_check_quote(bytes, report_data, err))) {
         return CC_FAIL_CONTEXT(err, "%s", path.text);
     }
     *out = (cc_collected){got.tee, got.interface, cc_buffer_move(&got.bytes)};
@@ -138,7 +137,8 @@ bool cc_collect_tdreport(const cc_collect_options *options,
     }
     CC_AUTO(cc_buffer) report = {0};
     if (!cc_tdx_guest_report(path.text, report_data, &report, err) ||
-        !check_report_data(cc_buffer_bytes(&report), TDREPORT_DATA_AT, report_data, err)) {
+        !check_report_data(cc_buffer_bytes(&report), CC_COLLECT_TDREPORT_DATA_AT, report_data,
+                           err)) {
         return CC_FAIL_CONTEXT(err, "%s", path.text);
     }
     return cc_buffer_append(out, cc_buffer_bytes(&report), err);

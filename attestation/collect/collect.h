@@ -9,6 +9,10 @@
 #define CC_COLLECT_BINDING_MAX 48
 #define CC_COLLECT_TDREPORT_SIZE 1024
 
+/* Where the report data lies in an SNP report, and in a TDREPORT. */
+#define CC_COLLECT_SNP_DATA_AT 0x50
+#define CC_COLLECT_TDREPORT_DATA_AT 128
+
 typedef enum {
     CC_COLLECT_SNP = 1,
     CC_COLLECT_TDX

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from simulated import BIN, Snp, Tdx
 from stand_ins import HANG, Kds, Pcs, Reply, cut, cut_unannounced
+from verify_case import real_evidence
 
-EVIDENCE = Path(os.environ.get("CC_SHARED", "/nonexistent"), "evidence")
 ACCEPTED, REJECTED, USAGE, UNREACHABLE = range(4)
 HOUR, DAY = 3600, 86400
 RECORD_HEAD = b"cc-collateral 1\n"
@@ -433,10 +433,9 @@ class TransportTest(ServiceTest):
         self.run_command(self.verify_command("--output", self.platform.root, command="fetch"), USAGE)
 
 
-@unittest.skipUnless(EVIDENCE.is_dir(), "CC_SHARED does not name a folder with real evidence")
 class RealEvidenceTest(ServiceTest):
     def accepted_cases(self, group):
-        for path in sorted(EVIDENCE.glob(f"{group}/*/case.json")):
+        for path in sorted(real_evidence().glob(f"{group}/*/case.json")):
             case = json.loads(path.read_text())
             if case["verdict"] == "accept" and not case["flags"]:
                 yield path.parent, case
@@ -458,12 +457,12 @@ class RealEvidenceTest(ServiceTest):
 
     def start_kds(self):
         self.service = Kds().start(self)
-        self.service.put_folder(EVIDENCE / "amd-kds")
+        self.service.put_folder(real_evidence() / "amd-kds")
 
     def test_amd_vceks(self):
         """The recorded CRLs are too old for most cases. With the chains given, none is fetched."""
         self.start_kds()
-        chains = [word for chain in EVIDENCE.glob("amd-kds/vcek/v1/*/cert_chain")
+        chains = [word for chain in real_evidence().glob("amd-kds/vcek/v1/*/cert_chain")
                   for word in ("--collateral", chain)]
         cases = [(folder, case) for folder, case in self.accepted_cases("snp")
                  if any(folder.glob("collateral/vcek*"))]
@@ -474,9 +473,9 @@ class RealEvidenceTest(ServiceTest):
 
     def test_a_genoa_report_that_names_no_product_is_looked_for_only_once(self):
         self.start_kds()
-        folder = EVIDENCE / "snp/genoa-v2-plain"
+        folder = real_evidence() / "snp/genoa-v2-plain"
         command = self.command(folder / "evidence.bin", "--at", "2024-07-25",
-                               "--collateral", EVIDENCE / "amd-kds/vcek/v1/Genoa/cert_chain")
+                               "--collateral", real_evidence() / "amd-kds/vcek/v1/Genoa/cert_chain")
         for _ in range(2):
             self.run_command(command, ACCEPTED)
             self.assertEqual(self.service.count("blSPL"), 2)
