@@ -52,9 +52,13 @@ static const struct {
     {0x800000e0, "EV_EFI_VARIABLE_AUTHORITY"},
 };
 
+static bool is_acpi_table(cc_bytes bytes) {
+    return cc_bytes_start_with(bytes, cc_bytes_of_text("CCEL"));
+}
+
 /* The first record has the old layout (10.2.1). Gives what follows the signature in its data. */
 static bool read_header(cc_bytes *in, cc_bytes *out, cc_error *err) {
-    if (cc_bytes_start_with(*in, cc_bytes_of_text("CCEL"))) {
+    if (is_acpi_table(*in)) {
         return CC_FAIL(err, CC_ERR_MALFORMED,
                        "this is the ACPI table that points to the log; the log itself is "
                        "/sys/firmware/acpi/tables/data/CCEL");
@@ -205,7 +209,7 @@ static bool replay_log(cc_bytes log, json_t *listing, cc_tdx_replay *replay, cc_
 bool cc_tdx_event_log_detect(cc_bytes log) {
     cc_bytes header;
     cc_error ignored;
-    return read_header(&log, &header, &ignored);
+    return is_acpi_table(log) || read_header(&log, &header, &ignored);
 }
 
 bool cc_tdx_event_log_replay(cc_bytes log, json_t *listing, cc_tdx_replay *out, cc_error *err) {

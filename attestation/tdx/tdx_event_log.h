@@ -14,7 +14,7 @@ typedef struct {
     size_t log_bytes; /* Where the padding starts. */
 } cc_tdx_replay;
 
-/* Whether the bytes start with the header of such a log. */
+/* Whether the bytes start as such a log does, or as the ACPI table that is mistaken for it. */
 bool cc_tdx_event_log_detect(cc_bytes log);
 
 /* Unless `listing` is NULL, appends to that JSON array an object for each event. */

@@ -13,6 +13,7 @@
 /* As Confidential Containers' attester writes them. */
 #define QUOTE_KEY "quote"
 #define LOG_KEY "cc_eventlog"
+#define OTHER_LOG_KEY "event_log" /* dstack's, in a form of its own. */
 
 /* `storage` keeps a quote that came in JSON. */
 static bool find_quote(const cc_evidence *evidence, cc_buffer *storage, cc_bytes *out,
@@ -122,12 +123,18 @@ static bool verify_quote(cc_appraisal *appraisal, const cc_evidence *evidence, c
     cc_bytes bytes;
     bool has_log = false;
     cc_tdx_quote quote;
-    return cc_appraise_kind(appraisal, KIND) && find_quote(evidence, &storage, &bytes, err) &&
-           cc_tdx_appraise(appraisal, bytes, &quote, err) &&
-           cc_appraise_padded_field(appraisal, CC_FIELD_REPORT_DATA,
-                                    CC_BYTES_OF(quote.body.report_data)) &&
-           find_log(evidence, &log, &has_log, err) &&
-           (!has_log || appraise_log(appraisal, cc_buffer_bytes(&log), &quote.body, err));
+    if (!cc_appraise_kind(appraisal, KIND) || !find_quote(evidence, &storage, &bytes, err) ||
+        !cc_tdx_appraise(appraisal, bytes, &quote, err) ||
+        !cc_appraise_padded_field(appraisal, CC_FIELD_REPORT_DATA,
+                                  CC_BYTES_OF(quote.body.report_data)) ||
+        !find_log(evidence, &log, &has_log, err)) {
+        return false;
+    }
+    if (json_object_get(evidence->json, OTHER_LOG_KEY) != NULL) {
+        cc_appraisal_warn(appraisal, "the evidence's \"" OTHER_LOG_KEY "\" was not checked: only a "
+                                     "binary log is, in \"" LOG_KEY "\" or from --event-log");
+    }
+    return !has_log || appraise_log(appraisal, cc_buffer_bytes(&log), &quote.body, err);
 }
 
 const cc_format cc_tdx_format = {

@@ -39,7 +39,7 @@ class TdxTest(unittest.TestCase):
 
     def write(self, name, contents):
         path = self.scratch / name
-        path.write_bytes(contents if isinstance(contents, bytes) else json.dumps(contents).encode())
+        path.write_text(json.dumps(contents))
         return path
 
     def assert_outcome(self, case, status, verdict):
@@ -86,9 +86,13 @@ class TdxTest(unittest.TestCase):
                     "quote": base64.b64encode((case / "evidence.bin").read_bytes()).decode(),
                     "cc_eventlog": base64.b64encode((case / "eventlog.bin").read_bytes()).decode()})
                 self.assert_outcome(case, *self.verify(case, evidence=evidence))
-        evidence = self.write("hex.json", {"quote": "0x" + (PLAIN / "evidence.bin").read_bytes().hex(),
-                                           "cc_eventlog": None})
-        self.assert_outcome(PLAIN, *self.verify(PLAIN, evidence=evidence))
+
+    def test_a_log_of_another_form_is_said_to_be_unchecked(self):
+        quote = "0x" + (PLAIN / "evidence.bin").read_bytes().hex()
+        evidence = self.write("hex.json", {"quote": quote, "cc_eventlog": None, "event_log": "[]"})
+        status, verdict = self.verify(PLAIN, evidence=evidence)
+        self.assert_outcome(PLAIN, status, verdict)
+        self.assertIn('"event_log" was not checked', " ".join(verdict["warnings"]))
 
     def test_the_collateral_of_many_platforms_and_years_in_one_folder(self):
         pile = self.scratch / "pile"

@@ -170,6 +170,24 @@ static void the_highest_current_evaluation_counts(void **state) {
     expect_accept(f);
 }
 
+static void a_crowd_of_documents_is_refused(void **state) {
+    fixture *f = *state;
+    CC_AUTO(json_t) *crowd = json_array();
+    for (int i = 0; i < 32; i++) { /* Each signature, and so each item, is new. */
+        cc_error err;
+        cc_sim_cert_spec spec = {"Simulated SGX TCB Signing", .serial = 9};
+        CC_AUTO(cc_sim_identity) signer = {0};
+        CC_AUTO(cc_buffer) pem = {0};
+        ASSERT_OK(cc_sim_identity_new(NULL, &spec, CC_SIM_P256, &signer, &err));
+        ASSERT_OK(cc_sim_cert_pem(signer.cert, &pem, &err));
+        json_array_append_new(crowd, json_string(cc_buffer_text(&pem)));
+        json_array_append_new(crowd, published(f->sim, &f->publication, "enclaveIdentity"));
+    }
+    keep_collateral(f);
+    set_collateral(f, "crowd", CC_MOVE(crowd));
+    expect_reject(f, "malformed", CC_CHECK_FORMAT, "more than 1024 pairs");
+}
+
 static void the_cache_does_not_outlive_an_expiry(void **state) {
     fixture *f = *state;
     static const char *const rows[][2] = {
@@ -243,6 +261,7 @@ int main(void) {
         TDX_TEST(documents_are_signed_byte_for_byte),
         TDX_TEST(documents_about_something_else_do_not_apply),
         TDX_TEST(the_highest_current_evaluation_counts),
+        TDX_TEST(a_crowd_of_documents_is_refused),
         TDX_TEST(the_cache_does_not_outlive_an_expiry),
         TDX_TEST(a_renewed_signer_replaces_an_expired_one),
         TDX_TEST(the_cache_does_not_outlive_a_revocation),
