@@ -200,6 +200,7 @@ static bool is_out_of_date(cc_tdx_status status) {
 }
 
 static cc_tdx_status converge(const cc_tdx_rating *rating) {
+    cc_tdx_status platform = status_from_name(rating->levels[CC_TDX_PART_PLATFORM]->status);
     bool out_of_date = false;
     for (size_t part = 0; part < CC_TDX_PART_COUNT; part++) {
         if (rating->levels[part] != NULL) {
@@ -210,7 +211,6 @@ static cc_tdx_status converge(const cc_tdx_rating *rating) {
             out_of_date |= is_out_of_date(status);
         }
     }
-    cc_tdx_status platform = status_from_name(rating->levels[CC_TDX_PART_PLATFORM]->status);
     if (!out_of_date) {
         return platform;
     }
