@@ -131,11 +131,12 @@ static bool parse_qe_certification(cc_bytes in, cc_tdx_quote *quote, cc_error *e
 
 /* A.3.8. */
 static bool parse_signature_data(cc_bytes in, cc_tdx_quote *quote, cc_error *err) {
+    cc_bytes certification;
     return cc_read_bytes(&in, "signature", CC_TDX_SIGNATURE_SIZE, &quote->signature, err) &&
            cc_read_bytes(&in, "attestation key", CC_TDX_KEY_SIZE, &quote->attestation_key, err) &&
            parse_certification(in, "QE certification data", CC_TDX_CERTIFICATION_QE_REPORT,
-                               &quote->certification, err) &&
-           parse_qe_certification(quote->certification, quote, err);
+                               &certification, err) &&
+           parse_qe_certification(certification, quote, err);
 }
 
 static bool parse_quote(cc_bytes bytes, cc_tdx_quote *quote, cc_error *err) {

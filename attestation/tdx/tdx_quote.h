@@ -34,7 +34,6 @@ typedef struct {
     cc_bytes signature;
     cc_bytes attestation_key;
 
-    cc_bytes certification; /* The bytes of all that follows: the same in each quote of a host. */
     cc_tdx_qe_report qe;
     cc_bytes qe_report;
     cc_bytes qe_signature;

@@ -29,6 +29,33 @@ static void every_shape_of_quote_is_accepted(void **state) {
     expect_claim(f, "current_service_td_attributes", "\"0x1234\"");
 }
 
+static void each_link_to_the_quote_is_checked(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    cc_tdx_quote quote;
+    keep_quote(f);
+    ASSERT_OK(cc_tdx_quote_parse(cc_buffer_bytes(&f->quote), &quote, &err));
+    const struct {
+        cc_bytes field;
+        const char *text;
+    } rows[] = {
+        {quote.signed_bytes, "does not match its contents"},
+        {quote.signature, "does not match its contents"},
+        {quote.attestation_key, "another attestation key"},
+        {quote.qe_auth_data, "another attestation key"},
+        {quote.qe_report, "not signed by the PCK"},
+        {quote.qe_signature, "not signed by the PCK"},
+    };
+    for (size_t i = 0; i < CC_COUNT(rows); i++) {
+        uint8_t *last =
+            f->quote.data + (rows[i].field.data - f->quote.data) + rows[i].field.len - 1;
+        expect_accept(f);
+        *last ^= 1;
+        expect_reject(f, "signature", CC_CHECK_SIGNATURE, rows[i].text);
+        *last ^= 1;
+    }
+}
+
 static void each_ca_has_its_own_crl(void **state) {
     fixture *f = *state;
     keep_collateral(f);
@@ -252,6 +279,7 @@ static void the_cache_does_not_outlive_a_revocation(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TDX_TEST(every_shape_of_quote_is_accepted),
+        TDX_TEST(each_link_to_the_quote_is_checked),
         TDX_TEST(each_ca_has_its_own_crl),
         TDX_TEST(an_unknown_root_is_refused),
         TDX_TEST(another_trusted_root_cannot_vouch),
