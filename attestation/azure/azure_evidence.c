@@ -74,7 +74,7 @@ static bool read_optional(const json_t *json, const char *key, cc_buffer *out, c
 
 static bool read_json(json_t *json, cc_azure_evidence *parts, cc_error *err) {
     json_int_t version = 0;
-    if (!cc_json_unpack(json, "the evidence", err, "{s?I}", "version", &version)) {
+    if (!cc_json_unpack(json, "the evidence's version", err, "{s?I}", "version", &version)) {
         return false;
     }
     if (version < 0 || version > JSON_VERSION_MAX) {
