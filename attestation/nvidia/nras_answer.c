@@ -55,12 +55,16 @@ static bool check_header(cc_nras_token *token, cc_error *err) {
     return true;
 }
 
-static bool parse_token(const char *name, const json_t *value, cc_nras_token *token,
+static bool parse_token(const char *name, const json_t *value, size_t *budget, cc_nras_token *token,
                         cc_error *err) {
-    if (!json_is_string(value) || json_string_length(value) > CC_NRAS_TOKEN_MAX) {
-        return CC_FAIL(err, CC_ERR_MALFORMED, "the %s token is not text of at most %d bytes", name,
-                       CC_NRAS_TOKEN_MAX);
+    if (!json_is_string(value)) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the %s token is not text", name);
     }
+    if (json_string_length(value) > *budget) {
+        return CC_FAIL(err, CC_ERR_LIMIT, "the tokens have more than %zu KiB in all",
+                       CC_NRAS_TOKENS_MAX >> 10);
+    }
+    *budget -= json_string_length(value);
     token->name = name;
     token->text = cc_bytes_of_text(json_string_value(value));
     cc_bytes in = token->text;
@@ -81,8 +85,10 @@ bool cc_nras_answer_parse(json_t *json, cc_nras_answer *out, cc_error *err) {
                        "an answer of NRAS must have an overall token, and those of 1 to %d GPUs",
                        CC_GPUS_MAX);
     }
+    size_t budget = CC_NRAS_TOKENS_MAX;
     const char *nonce;
-    if (!parse_token("overall", json_array_get(json_array_get(json, 0), 1), &out->overall, err) ||
+    if (!parse_token("overall", json_array_get(json_array_get(json, 0), 1), &budget, &out->overall,
+                     err) ||
         !cc_json_unpack(out->overall.claims, "the overall token", err, "{s:s}", "eat_nonce",
                         &nonce) ||
         !cc_hex_decode_exact(nonce, "eat_nonce", sizeof out->nonce, out->nonce, err)) {
@@ -94,7 +100,7 @@ bool cc_nras_answer_parse(json_t *json, cc_nras_answer *out, cc_error *err) {
         if (!is_name(name)) {
             return CC_FAIL(err, CC_ERR_MALFORMED, "a GPU's name is not short, printable text");
         }
-        if (!parse_token(name, token, &out->gpus[out->gpu_count++], err)) {
+        if (!parse_token(name, token, &budget, &out->gpus[out->gpu_count++], err)) {
             return false;
         }
     }

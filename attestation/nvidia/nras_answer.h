@@ -7,7 +7,8 @@
 #include "attestation/nvidia/gpu_report.h"
 #include "common/json.h"
 
-#define CC_NRAS_TOKEN_MAX 16384
+/* Of all tokens together. A GPU's takes about 3 KiB; parsing can take 60 times its size. */
+#define CC_NRAS_TOKENS_MAX ((size_t)256 << 10)
 
 /* A JWS in compact form (RFC 7515, section 7.1) that says it is signed with ES384. */
 typedef struct {

@@ -111,7 +111,7 @@ class HostileSizes(VerifyCase):
             "a huge record": b"\x11\xe0\x01\xff" + bytes(33) + b"\x11\x60\0\0" + b"\xff" * 4,
             "many GPUs": [{"certificate": 0}] * 30000,
             "a long token": [["JWT", "A" * 4000000], {"GPU-0": ""}],
-            "wide tokens": [["JWT", token], {**{str(i): token for i in range(31)}, "last": ""}],
+            "wide tokens": [["JWT", token], {str(i): token for i in range(32)}],
         }
         # The sanitizers' own memory is not the program's, so it is what an input adds that counts.
         idle_mb = self.peak_mb(self.write(b"\x84"))

@@ -116,7 +116,7 @@ class Tokens(NrasCase):
         overall, tokens = self.signer.answer(NONCE, [{}])
         crowd = {f"GPU-{i}": tokens["GPU-0"] for i in range(33)}
         self.assert_rejected(self.check([overall, crowd]), "malformed", "1 to 32")
-        self.assert_rejected(self.check_claims(gpu={"x": "x" * 16384}), "malformed", "16384")
+        self.assert_rejected(self.check_claims(gpu={"x": "x" * 200000}), "malformed", "256 KiB")
         deep = json.loads("[" * 100 + "]" * 100)
         self.assert_rejected(self.check_claims(gpu={"x": deep}), "malformed", "GPU-1")
 
