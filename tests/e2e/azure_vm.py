@@ -16,7 +16,7 @@ from stand_ins import Reply, StandIn
 EVICT_CONTROL, NV_UNDEFINE, NV_DEFINE, CREATE_PRIMARY = 0x120, 0x122, 0x12a, 0x131
 NV_WRITE, NV_READ, QUOTE, FLUSH, PCR_EXTEND = 0x137, 0x14e, 0x158, 0x165, 0x182
 OWNER, RSA, SHA256, NULL, RSASSA = 0x40000001, 0x01, 0x0b, 0x10, 0x14
-RC_SIZE_OF_FIRST_PARAMETER = 0x1d5
+OWNER_READS_AND_WRITES, RC_SIZE_OF_FIRST_PARAMETER = 0x20002, 0x1d5
 
 HCL_REPORT, USER_DATA, ATTESTATION_KEY = 0x01400001, 0x01400002, 0x81000003
 HCL_SIZE, NONCE_MAX = 2048, 50  # Azure also has reports of 2600 bytes, too long for swtpm.
@@ -72,8 +72,8 @@ class AzureVm:
         self.reads_until_renewal = 0
         self._start_swtpm(test, folder)
         self._make_attestation_key()
-        self._run(NV_DEFINE, [OWNER],
-                  sized(b"") + sized(struct.pack(">IHIHH", HCL_REPORT, SHA256, 0x20002, 0, HCL_SIZE)))
+        index = struct.pack(">IHIHH", HCL_REPORT, SHA256, OWNER_READS_AND_WRITES, 0, HCL_SIZE)
+        self._run(NV_DEFINE, [OWNER], sized(b"") + sized(index))
         self._make_report(bytes(64))
         self._listen(test, folder)
         self.imds = Imds(self).start(test)

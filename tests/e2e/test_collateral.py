@@ -430,7 +430,8 @@ class TransportTest(ServiceTest):
     def test_fetch_needs_a_folder_to_write_to(self):
         done = self.run_command(self.verify_command(command="fetch"), USAGE)
         self.assertIn("--output", done.stderr)
-        self.run_command(self.verify_command("--output", self.platform.root, command="fetch"), USAGE)
+        onto_a_file = self.verify_command("--output", self.platform.root, command="fetch")
+        self.run_command(onto_a_file, USAGE)
 
 
 class RealEvidenceTest(ServiceTest):
