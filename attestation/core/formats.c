@@ -9,13 +9,8 @@
 
 /* One line a format. One that wraps another's evidence comes before it. */
 static const cc_format *const formats[] = {
-    &cc_azure_format,
-    &cc_nitro_format,
-    &cc_nvidia_gpu_format,
-    &cc_nvidia_nras_format,
-    &cc_tdx_format,
-    &cc_tdx_event_log_format,
-    &cc_snp_format,
+    &cc_azure_format, &cc_nitro_format,         &cc_nvidia_gpu_format, &cc_nvidia_nras_format,
+    &cc_tdx_format,   &cc_tdx_event_log_format, &cc_snp_format,
 };
 
 bool cc_format_detect(const cc_evidence *evidence, const cc_format **out, cc_error *err) {

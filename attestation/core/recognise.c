@@ -85,12 +85,13 @@ static bool scan_pem(scan *s, cc_bytes text, cc_error *err) {
     while (cut(&text, "-----BEGIN ", &skipped)) {
         cc_bytes label;
         cc_bytes body;
-        if (!cut(&text, "-----", &label) || !cut(&text, "-----END ", &body)) {
-            return CC_FAIL(err, CC_ERR_MALFORMED, "a PEM block has no END line");
-        }
-        if (!cc_bytes_equal(label, cc_bytes_of_text("CERTIFICATE")) &&
-            !cc_bytes_equal(label, cc_bytes_of_text("X509 CRL"))) {
+        if (!cut(&text, "-----", &label) ||
+            (!cc_bytes_equal(label, cc_bytes_of_text("CERTIFICATE")) &&
+             !cc_bytes_equal(label, cc_bytes_of_text("X509 CRL")))) {
             continue;
+        }
+        if (!cut(&text, "-----END ", &body)) {
+            return CC_FAIL(err, CC_ERR_MALFORMED, "a PEM block has no END line");
         }
         CC_AUTO(cc_buffer) der = {0};
         if (!cc_decode_input(body, &der, err) || !scan_der(s, cc_buffer_bytes(&der), err)) {
@@ -187,9 +188,12 @@ static bool scan_value(scan *s, json_t *value, cc_bytes text, cc_error *err) {
     }
     if (json_is_integer(json_array_get(value, 0))) {
         CC_AUTO(cc_buffer) bytes = {0};
-        return cc_decode_json_bytes(value, "an array", &bytes, err)
-                   ? scan_bytes(s, cc_buffer_bytes(&bytes), err)
-                   : err->code == CC_ERR_MALFORMED;
+        if (cc_decode_json_bytes(value, "an array", &bytes, err)) {
+            return scan_bytes(s, cc_buffer_bytes(&bytes), err);
+        }
+        if (err->code != CC_ERR_MALFORMED) {
+            return false;
+        }
     }
     if (json_is_array(json_object_get(value, "keys"))) {
         s->found++;
@@ -239,8 +243,8 @@ static bool scan_decoded(scan *s, cc_bytes bytes, cc_error *err) {
     if (cc_looks_like_json(bytes)) {
         return scan_json(s, bytes, err);
     }
-    return contains(bytes, "-----BEGIN%20") ? scan_percent_encoded(s, bytes, err)
-                                            : scan_pem(s, bytes, err);
+    bool escaped = contains(bytes, "-----BEGIN%20") && memchr(bytes.data, 0, bytes.len) == NULL;
+    return escaped ? scan_percent_encoded(s, bytes, err) : scan_pem(s, bytes, err);
 }
 
 static bool scan_bytes(scan *s, cc_bytes bytes, cc_error *err) {

@@ -42,10 +42,13 @@ static bool unwrap_json(const json_t *object, cc_buffer *out, cc_error *err) {
         cc_snp_report_write(&fields, raw);
         return cc_buffer_append(out, CC_BYTES_OF(raw), err);
     }
-    return cc_decode_json_bytes(report, "the report", out, err);
+    const json_t *table = json_object_get(object, "auxblob");
+    return cc_decode_json_bytes(report, "the report", out, err) &&
+           (table == NULL || json_is_null(table) ||
+            cc_decode_json_bytes(table, "auxblob", out, err));
 }
 
-/* Gives the report and whatever follows it. Certificates in JSON are found by their content. */
+/* Gives the report and whatever follows it. */
 static bool unwrap(const cc_evidence *evidence, cc_buffer *out, cc_error *err) {
     if (evidence->json != NULL) {
         return unwrap_json(evidence->json, out, err);
@@ -109,8 +112,10 @@ static bool show(const cc_evidence *evidence, const char **kind, json_t **claims
 static bool verify(cc_appraisal *appraisal, const cc_evidence *evidence, cc_error *err) {
     CC_AUTO(cc_buffer) bytes = {0};
     cc_snp_report report;
+    /* JSON may hold certificates under any key, unless it has them as a table. */
+    bool scan = evidence->json != NULL && json_object_get(evidence->json, "auxblob") == NULL;
     return cc_appraise_kind(appraisal, "snp") && unwrap(evidence, &bytes, err) &&
-           (evidence->json == NULL ||
+           (!scan ||
             cc_appraisal_scan_collateral(appraisal, evidence->bytes, "the evidence", err)) &&
            cc_snp_appraise(appraisal, cc_buffer_bytes(&bytes), &report, err) &&
            cc_appraise_padded_field(appraisal, CC_FIELD_REPORT_DATA,
