@@ -6,6 +6,7 @@
 #include "host/doctor/checks.h"
 #include "host/doctor/probe.h"
 
+#define KERNEL_CONFIG_MAX ((size_t)4 << 20)
 #define AMD_FAMILY_ZEN3 0x19
 #define INTEL_MODEL_SAPPHIRE_RAPIDS 143
 #define INTEL_MODEL_EMERALD_RAPIDS 207
@@ -23,6 +24,8 @@ typedef struct {
     const char *name;
     const char *parameter; /* KVM sets it to Y only once everything beneath it works. */
     cc_version kernel;
+    const char *kernel_option;
+    const char *kernel_fix;
     const char *cpu_fix;
     const char *bios_flags[3];
     const char *bios_fix;
@@ -33,6 +36,8 @@ static const requirements snp = {
     .name = "SEV-SNP",
     .parameter = "/sys/module/kvm_amd/parameters/sev_snp",
     .kernel = {6, 11},
+    .kernel_option = "CONFIG_KVM_AMD_SEV=y",
+    .kernel_fix = CC_FIX_BACKPORTS "linux-image-amd64, and reboot",
     .cpu_fix = "use an AMD EPYC of the 7003 series (Milan) or later",
     .bios_flags = {"svm", "sev", "sev_snp"},
     .bios_fix = "in the BIOS enable SVM, SMEE, IOMMU, SEV-SNP Support and SNP Memory (RMP Table) "
@@ -45,6 +50,9 @@ static const requirements tdx = {
     .name = "TDX",
     .parameter = "/sys/module/kvm_intel/parameters/tdx",
     .kernel = {6, 16},
+    .kernel_option = "CONFIG_KVM_INTEL_TDX=y",
+    .kernel_fix = "build the kernel of trixie-backports with CONFIG_INTEL_TDX_HOST, which Debian "
+                  "leaves off (docs/hardware.md), and reboot",
     .cpu_fix = "use an Intel Xeon Scalable of the 5th generation or later, or one of the 4th that "
                "has TDX",
     .bios_flags = {"vmx", "tme", "tdx_host_platform"},
@@ -152,15 +160,31 @@ static bool is_capable(cc_tee tee, const processor *cpu) {
                                   cpu->model == INTEL_MODEL_EMERALD_RAPIDS || xeon6)));
 }
 
+/* False if the kernel's configuration is not at hand. */
+static bool is_built_without(const cc_exam *exam, const char *release, const char *option) {
+    cc_path path;
+    CC_AUTO(cc_buffer) config = {0};
+    cc_error ignored;
+    return cc_path_format(&path, &ignored, "%s/boot/config-%s", exam->root, release) &&
+           cc_file_read(path.text, KERNEL_CONFIG_MAX, &config, &ignored) &&
+           strstr(cc_buffer_text(&config), option) == NULL;
+}
+
 static bool check_kernel(const cc_exam *exam, const requirements *needs, bool enabled) {
     CC_AUTO(cc_buffer) file = {0};
-    const char *release = cc_probe_read(exam->root, "/proc/sys/kernel/osrelease", &file)
-                              ? cc_buffer_text(&file)
-                              : "of unknown version";
+    char release[80] = "of unknown version";
+    if (cc_probe_read(exam->root, "/proc/sys/kernel/osrelease", &file)) {
+        const char *text = cc_buffer_text(&file);
+        (void)snprintf(release, sizeof release, "%.*s", (int)strcspn(text, "\n"), text);
+    }
     bool recent = enabled || cc_version_at_least(cc_version_parse(release), needs->kernel);
-    cc_exam_add(exam, "kernel", cc_exam_require(recent),
-                CC_FIX_BACKPORTS "linux-image-amd64, and reboot", "Linux %.*s; %s needs %lu.%lu",
-                (int)strcspn(release, "\n"), release, needs->name, needs->kernel.major,
+    if (recent && !enabled && is_built_without(exam, release, needs->kernel_option)) {
+        cc_exam_add(exam, "kernel", CC_DOCTOR_FAILED, needs->kernel_fix,
+                    "Linux %s was built without %s", release, needs->kernel_option);
+        return false;
+    }
+    cc_exam_add(exam, "kernel", cc_exam_require(recent), needs->kernel_fix,
+                "Linux %s; %s needs %lu.%lu", release, needs->name, needs->kernel.major,
                 needs->kernel.minor);
     return recent;
 }

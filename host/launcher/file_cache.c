@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "common/text.h"
@@ -13,6 +14,8 @@
 #define DEFAULT_LIMIT_MIB 8192
 #define IDLE_MS 60000
 #define REHASH_MAX ((uint64_t)64 << 20) /* A larger file would delay each launch noticeably. */
+/* It lets a QEMU of another user open its descriptor again; the folder is private. */
+#define FILE_MODE 0444
 #define NAME_SIZE CC_HEX_SIZE(CC_VM_DIGEST_SIZE)
 
 CC_DEFINE_DROP(DIR, closedir)
@@ -29,6 +32,15 @@ static fd_path path_of(int fd) {
 
 bool cc_file_link(int fd, const char *path) {
     return linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool cc_file_copy(int fd, uint64_t size, const char *path) {
+    CC_AUTO_CLOSE int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool copied = copy >= 0 && fchmod(copy, FILE_MODE) == 0;
+    for (off_t done = 0; copied && (uint64_t)done < size;) {
+        copied = sendfile(copy, fd, &done, size - (uint64_t)done) > 0;
+    }
+    return copied;
 }
 
 bool cc_file_cache_open(cc_file_cache *out, cc_error *err) {
@@ -92,20 +104,31 @@ static void keep(const cc_file_cache *cache, int fd, uint64_t size, const char *
             return;
         }
     }
-    (void)cc_file_link(fd, path);
+    if (!cc_file_link(fd, path) && !cc_file_copy(fd, size, path)) {
+        (void)unlink(path);
+    }
+}
+
+/* Having no name, a half-written file vanishes with this process. */
+static bool open_draft(const char *folder, int *out, cc_error *err) {
+    cc_path name;
+    *out = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (*out < 0 && errno == EOPNOTSUPP && cc_path_format(&name, err, "%s/draft.XXXXXX", folder)) {
+        /* NFS, and overlayfs before Linux 6.10. Such a file cannot be linked, so it is copied. */
+        *out = mkostemp(name.text, O_CLOEXEC);
+        if (*out >= 0) {
+            (void)unlink(name.text);
+        }
+    }
+    return (*out >= 0 && fchmod(*out, FILE_MODE) == 0) ||
+           CC_FAIL_ERRNO(err, "cannot write to %s", folder);
 }
 
 static bool fetch(const cc_file_cache *cache, const cc_vm_file *file, const char *path, int link_in,
                   int link_out, int *out, cc_error *err) {
-    /* Having no name, a half-written file vanishes with this process. */
-    CC_AUTO_CLOSE int draft = open(cache->folder.text, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    /* The mode lets a QEMU of another user open its descriptor again; the folder is private. */
-    if (draft < 0 || fchmod(draft, 0444) != 0) {
-        return CC_FAIL_ERRNO(err,
-                             "cannot write to %s (set XDG_CACHE_HOME to a folder on a local disk)",
-                             cache->folder.text);
-    }
-    if (!cc_link_fetch_file(link_in, link_out, file, draft, IDLE_MS, err)) {
+    CC_AUTO_CLOSE int draft = -1;
+    if (!open_draft(cache->folder.text, &draft, err) ||
+        !cc_link_fetch_file(link_in, link_out, file, draft, IDLE_MS, err)) {
         return false;
     }
     keep(cache, draft, file->size, path);

@@ -1,5 +1,5 @@
-/* Guest files kept by SHA-256, shared by all launchers of one user. A file gets its name only when
- * it is whole and checked, and one that is open stays usable when it is evicted. */
+/* Guest files kept by SHA-256, shared by all launchers of one user. Only checked bytes enter, a
+ * file of the wrong size is never used, and one that is open stays usable when it is evicted. */
 #ifndef CC_HOST_LAUNCHER_FILE_CACHE_H
 #define CC_HOST_LAUNCHER_FILE_CACHE_H
 
@@ -18,7 +18,9 @@ CC_MUST_USE bool cc_file_cache_open(cc_file_cache *out, cc_error *err);
 CC_MUST_USE bool cc_file_cache_get(const cc_file_cache *cache, const cc_vm_file *file, int link_in,
                                    int link_out, int *out, cc_error *err);
 
-/* Gives an open file, which may have no name, the new name `path`. Sets errno. */
+/* Each makes an open file, which may have no name, appear read-only at the new `path`, or sets
+ * errno. */
 bool cc_file_link(int fd, const char *path);
+bool cc_file_copy(int fd, uint64_t size, const char *path);
 
 #endif

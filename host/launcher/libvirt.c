@@ -1,9 +1,7 @@
 /* The back end that has libvirt run a transient domain, which ends with the connection. */
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -47,15 +45,8 @@ static bool stage_file(const char *folder, cc_vm_role role, int file, uint64_t s
         return false;
     }
     /* libvirt takes ownership of boot files, so only the root, which may be large, is linked. */
-    if (role == CC_VM_ROOT && cc_file_link(file, path.text)) {
-        return true;
-    }
-    CC_AUTO_CLOSE int copy = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool copied = copy >= 0 && fchmod(copy, 0444) == 0;
-    for (off_t done = 0; copied && (uint64_t)done < size;) {
-        copied = sendfile(copy, file, &done, size - (uint64_t)done) > 0;
-    }
-    return copied || CC_FAIL_ERRNO(err, "cannot write %s", path.text);
+    return (role == CC_VM_ROOT && cc_file_link(file, path.text)) ||
+           cc_file_copy(file, size, path.text) || CC_FAIL_ERRNO(err, "cannot write %s", path.text);
 }
 
 static bool stage_socket(const char *folder, const char *name, int *out, cc_error *err) {

@@ -75,14 +75,20 @@ bool cc_plan_check_host(const cc_plan *plan, cc_error *err) {
            (vm->accel != CC_ACCEL_KVM || check_kvm(vm, err));
 }
 
+/* Another launch may have taken the last slot since the check. KVM then answers EBUSY to
+ * KVM_SEV_INIT2, which QEMU prints as a number, and EBUSY or ENOSPC to KVM_TDX_INIT_VM. */
+static bool tells_of_no_slot(cc_tee tee, const char *text) {
+    if (tee == CC_TEE_TDX) {
+        return strstr(text, "KVM_TDX_INIT_VM") != NULL &&
+               (strstr(text, "resource busy") != NULL || strstr(text, "No space left") != NULL);
+    }
+    return tee == CC_TEE_SNP && strstr(text, "failed to initialize ret=-16") != NULL;
+}
+
 void cc_plan_explain_failure(const cc_plan *plan, cc_error *err) {
-    /* Another launch may have taken the last slot since the check. KVM then answers EBUSY to
-     * KVM_SEV_INIT2 or KVM_TDX_INIT_VM, which QEMU prints as text or as a number. */
-    cc_tee tee = plan->vm.tee;
-    if (!cc_tee_is_simulated(tee) && (strstr(err->message, "resource busy") != NULL ||
-                                      strstr(err->message, "ret=-16") != NULL)) {
+    if (tells_of_no_slot(plan->vm.tee, err->message)) {
         cc_error_set(err, CC_ERR_LIMIT, "this host seems to be full; %s (%s)",
-                     cc_key_slots_fix(tee), err->message);
+                     cc_key_slots_fix(plan->vm.tee), err->message);
     }
 }
 

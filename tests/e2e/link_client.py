@@ -16,7 +16,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("CC_BIN", REPOSITORY / "build/bin")).resolve()
-RELEASE = BIN.parent / "release"
+RELEASE = BIN.parent / "share/cc-sandbox/release"
 TEST_PROGRAMS = BIN.parent / "tests"
 PATIENCE = 180
 LAUNCH, NEED, DATA, STARTED, ERROR = range(1, 6)

@@ -15,6 +15,7 @@ from link_client import BIN, RELEASE, program, scratch
 QEMU = "usr/bin/qemu-system-x86_64"
 CPUINFO = "proc/cpuinfo"
 RELEASE_FILE = "proc/sys/kernel/osrelease"
+CONFIG = "boot/config-7.3.4+deb13-amd64"
 SNP_SWITCH = "sys/module/kvm_amd/parameters/sev_snp"
 TDX_SWITCH = "sys/module/kvm_intel/parameters/tdx"
 QGS = "var/run/tdx-qgs/qgs.socket"
@@ -42,7 +43,8 @@ def qemu(version, objects="sev-guest sev-snp-guest tdx-guest"):
 
 
 COMMON = {RELEASE_FILE: "7.3.4+deb13-amd64\n", "dev/kvm": "", QEMU: qemu("11.1.4"),
-          LIBVIRT: Path("libvirt.so.0.12009.0"), "run/libvirt/libvirt-sock": ""}
+          LIBVIRT: Path("libvirt.so.0.12009.0"), "run/libvirt/libvirt-sock": "",
+          CONFIG: "CONFIG_KVM_INTEL_TDX=y\nCONFIG_KVM_AMD_SEV=y\n"}
 EPYC = {**COMMON, CPUINFO: epyc(), SNP_SWITCH: "Y\n", "dev/sev": "",
         "sys/fs/cgroup/misc.capacity": "sev 907\nsev_es 99\n",
         "sys/fs/cgroup/misc.current": "sev 0\nsev_es 3\n"}
@@ -65,6 +67,9 @@ BROKEN = {
     "Linux 6.1": (EPYC, {SNP_SWITCH: None, RELEASE_FILE: "6.1.0-37-amd64\n"},
                   "kernel", "needs 6.11.*linux-image-amd64"),
     "Linux 6.12": (XEON, {TDX_SWITCH: None, RELEASE_FILE: "6.12.117\n"}, "kernel", "needs 6.16"),
+    "Debian's kernel": (XEON, {TDX_SWITCH: None, CPUINFO: xeon("vmx sgx tme"),
+                               CONFIG: "# CONFIG_INTEL_TDX_HOST is not set\n"},
+                        "kernel", "built without .*CONFIG_INTEL_TDX_HOST"),
     "KVM without SNP": (EPYC, {SNP_SWITCH: "N\n"}, "kvm", "SEV firmware"),
     "KVM without TDX": (XEON, {TDX_SWITCH: "N\n"}, "kvm", "kvm_intel.tdx=1 nohibernate"),
     "not in kvm": (EPYC, {"dev/kvm": CLOSED}, "kvm", "group kvm"),

@@ -9,8 +9,8 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from link_client import (BIN, DATA, ERROR, NEED, LauncherTest, Refused, describe, frame,
-                         guest_files, is_running, launch_frame, process_status, wait_until)
+from link_client import (BIN, DATA, ERROR, NEED, TEST_PROGRAMS, LauncherTest, Refused, describe,
+                         frame, guest_files, is_running, launch_frame, process_status, wait_until)
 
 
 class RealQemu(LauncherTest):
@@ -137,6 +137,13 @@ class Cache(LauncherTest):
         self.assertEqual(self.asked_for(), ["firmware", "kernel", "initramfs", "root"])
         self.assertEqual(self.asked_for(), [])
         self.assertEqual(self.asked_for(initramfs=b"another"), ["initramfs"])
+
+    def test_a_file_system_without_nameless_files(self):
+        for expected in (4, 0):
+            launcher = self.launch(wrapper=[TEST_PROGRAMS / "host-without", "tmpfile"])
+            self.assertEqual(len(launcher.asked_for), expected)
+            self.assertEqual(launcher.ask("read /proc/self/fd/7"), "ok", "the kernel")
+            self.assertEqual(len(list(self.cache.iterdir())), 4)
 
     def test_a_damaged_file_is_fetched_again(self):
         self.asked_for()

@@ -21,6 +21,15 @@ NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
 KERNEL_FD = 7
 IS_ROOT = os.geteuid() == 0
 
+MOCK_HOST = """
+for folder in /dev /sys /var/run; do mount -t tmpfs none $folder; done
+for device in null urandom kvm sev; do mknod -m 600 /dev/$device c 1 3; done
+mkdir -p /sys/module/kvm_amd/parameters /sys/module/kvm_intel/parameters /var/run/tdx-qgs
+echo Y | tee /sys/module/kvm_amd/parameters/sev_snp >/sys/module/kvm_intel/parameters/tdx
+mount --bind "$0" /var/run/tdx-qgs
+exec "$@"
+"""
+
 
 class Confinement(LauncherTest):
     """As whoever runs the tests."""
@@ -148,6 +157,42 @@ class Root(LauncherTest):
             self.env["CC_QEMU_USER"] = name
             with self.assertRaisesRegex(Refused, "CC_QEMU_USER"):
                 self.launch()
+
+    def mock_host(self):
+        """Its /dev/kvm and /dev/sev are null devices that only root may open."""
+        self.use_fake_qemu()
+        del self.env["CC_ACCEL"]
+        service = self.folder / "qgs"
+        service.mkdir()
+        listener = self.enterContext(socket.socket(socket.AF_UNIX))
+        listener.bind(str(service / "qgs.socket"))
+        listener.listen()
+        for path in (service, service / "qgs.socket"):
+            os.chown(path, 0, 54321)
+            path.chmod(0o770)
+        return ["unshare", "--mount", "sh", "-ec", MOCK_HOST, service]
+
+    def test_losing_the_race_for_the_last_key_slot(self):
+        host = self.mock_host()
+        for tee, message, full in (
+                ("snp", "sev_common_kvm_init: failed to initialize ret=-16 fw_error=0", True),
+                ("snp", "sev_common_kvm_init: failed to initialize ret=-22 fw_error=0", False),
+                ("tdx", "TDX ioctl KVM_TDX_INIT_VM failed: No space left on device", True)):
+            with self.assertRaisesRegex(Refused, message) as caught:
+                self.launch(tee=tee, wrapper=host, cmdline=f"fail: {message}")
+            self.assertEqual(caught.exception.full, full)
+
+    def test_a_hardware_guest_reaches_its_own_tees_devices_and_no_others(self):
+        host = self.mock_host()
+        quote = "connect /var/run/tdx-qgs/qgs.socket"
+        for tee, answers in (("snp", ["ok", "ok", "ENOSYS"]), ("tdx", ["ok", "ENOENT", "ok"])):
+            qemu = self.launch(tee=tee, wrapper=host)
+            self.assertEqual(qemu.started["accel"], "kvm")
+            self.assertNotIn("simulation", qemu.started)
+            self.assertEqual([qemu.ask(order) for order in ("write /dev/kvm", "read /dev/sev", quote)],
+                             answers)
+            self.assertEqual(qemu.ask(f"socket {socket.AF_INET:d}"), "ENOSYS")
+            self.assertEqual(qemu.ask(f"read /proc/self/fd/{KERNEL_FD - 1}"), "ok", "the firmware")
 
 
 class Cgroup(LauncherTest):

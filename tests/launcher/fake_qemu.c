@@ -8,10 +8,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "host/launcher/qemu_command.h"
 
@@ -70,10 +70,11 @@ static int start_process(void) {
     return pid;
 }
 
-static int use_memory(long mib) {
-    void *memory = mmap(NULL, (size_t)mib << 20, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    return memory == MAP_FAILED ? -1 : 0;
+static int connect_to(const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    return fd < 0 ? fd : connect(fd, (struct sockaddr *)&address, sizeof address);
 }
 
 static int attempt(const char *order, const char *argument) {
@@ -89,7 +90,7 @@ static int attempt(const char *order, const char *argument) {
            : strcmp(order, "unshare") == 0   ? unshare(CLONE_FS)
            : strcmp(order, "pdeathsig") == 0 ? prctl(PR_SET_PDEATHSIG, SIGKILL)
            : strcmp(order, "threads") == 0   ? start_threads(number)
-           : strcmp(order, "memory") == 0    ? use_memory(number)
+           : strcmp(order, "connect") == 0   ? connect_to(argument)
                                              : -1;
 }
 
@@ -113,7 +114,14 @@ static void change_role(const char *order, const char *argument) {
     }
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    /* A kernel command line of "fail: TEXT" makes it fail to start, with that message. */
+    for (int i = 1; i < argc; i++) {
+        if (strncmp(argv[i], "fail: ", 6) == 0) {
+            (void)fputs(argv[i], stderr);
+            return 1;
+        }
+    }
     char line[4096];
     if (read(CC_QEMU_FD_MONITOR, line, sizeof line) > 0) {
         (void)dprintf(CC_QEMU_FD_MONITOR, "{\"QMP\": {}}\r\n{\"return\": {}}\r\n");
