@@ -82,7 +82,8 @@ BROKEN = {
     "no QEMU": (EPYC, {QEMU: None}, "qemu", "missing.*trixie-backports qemu-system-x86"),
     "QEMU 7.2": (EPYC, {QEMU: qemu("7.2.22")}, "qemu", "needs 9.1"),
     "QEMU 10.1": (XEON, {QEMU: qemu("10.1.2")}, "qemu", "needs 10.2"),
-    "QEMU without TDX": (XEON, {QEMU: qemu("11.0.0", "sev-snp-guest")}, "qemu", "without tdx-guest"),
+    "QEMU without TDX": (XEON, {QEMU: qemu("11.0.0", "sev-snp-guest")},
+                         "qemu", "without tdx-guest"),
     "broken QEMU": (EPYC, {QEMU: "#!/bin/sh\necho no libglib >&2"}, "qemu", "no libglib"),
     "full EPYC": (EPYC, {"sys/fs/cgroup/misc.current": "sev 0\nsev_es 99\n"},
                   "key-slots", "0 of 99.*ASID"),
@@ -118,7 +119,8 @@ class Doctor(unittest.TestCase):
         self.report = json.loads(result.stdout)
         failed = {check["name"]: f"{check['found']} {check['fix']}"
                   for check in self.report["checks"] if check["status"] == "failed"}
-        self.assertEqual((result.returncode, self.report["passed"]), (int(bool(failed)), not failed))
+        self.assertEqual(result.returncode, 1 if failed else 0)
+        self.assertEqual(self.report["passed"], not failed)
         return failed
 
     def test_good_hosts_pass_every_check(self):

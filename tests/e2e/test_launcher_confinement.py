@@ -184,13 +184,12 @@ class Root(LauncherTest):
 
     def test_a_hardware_guest_reaches_its_own_tees_devices_and_no_others(self):
         host = self.mock_host()
-        quote = "connect /var/run/tdx-qgs/qgs.socket"
+        orders = ("write /dev/kvm", "read /dev/sev", "connect /var/run/tdx-qgs/qgs.socket")
         for tee, answers in (("snp", ["ok", "ok", "ENOSYS"]), ("tdx", ["ok", "ENOENT", "ok"])):
             qemu = self.launch(tee=tee, wrapper=host)
             self.assertEqual(qemu.started["accel"], "kvm")
             self.assertNotIn("simulation", qemu.started)
-            self.assertEqual([qemu.ask(order) for order in ("write /dev/kvm", "read /dev/sev", quote)],
-                             answers)
+            self.assertEqual([qemu.ask(order) for order in orders], answers)
             self.assertEqual(qemu.ask(f"socket {socket.AF_INET:d}"), "ENOSYS")
             self.assertEqual(qemu.ask(f"read /proc/self/fd/{KERNEL_FD - 1}"), "ok", "the firmware")
 
@@ -225,7 +224,8 @@ class Cgroup(LauncherTest):
         host = self.launch(files, memory_mib=384)
         self.assertEqual(host.ask(
             "tar xf /dev/vda && mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && "
-            "echo +memory +pids >cgroup.subtree_control && mkfifo /in && exec 3<>/in; echo $?"), "0")
+            "echo +memory +pids >cgroup.subtree_control && mkfifo /in && exec 3<>/in; echo $?"
+        ), "0")
         self.assertEqual(host.ask(
             "HOME=/home PATH=/bin CC_ACCEL=tcg cc-launch </in >/out & cat /link >&3; "
             "printf 'threads 100\\nthreads 100\\n' >&3; "
@@ -236,7 +236,8 @@ class Cgroup(LauncherTest):
         self.assertEqual(host.ask("cat cc-launch-*/memory.max cc-launch-*/pids.current | xargs"),
                          f"{memory} 129")
         self.assertEqual(host.ask(
-            "kill -9 $!; while [ -d cc-launch-* ]; do sleep 0.1; done 2>/dev/null; echo gone"), "gone")
+            "kill -9 $!; while [ -d cc-launch-* ]; do sleep 0.1; done 2>/dev/null; echo gone"
+        ), "gone")
 
 
 if __name__ == "__main__":

@@ -111,7 +111,8 @@ class Xml(unittest.TestCase):
         for tee in ("snp", "tdx", "sim", "sim-tdx"):
             result = validate(domain_xml(tee, cmdline=AWKWARD))
             self.assertEqual(result.returncode, 0, f"{tee}: {result.stderr}")
-        self.assertNotEqual(validate(domain_xml("snp").replace("hostData", "hostdata")).returncode, 0)
+        misspelt = domain_xml("snp").replace("hostData", "hostdata")
+        self.assertNotEqual(validate(misspelt).returncode, 0)
 
     def test_hardware_binds_the_launch_and_has_no_simulator(self):
         for tee, element, size in (("snp", "hostData", 32), ("tdx", "mrConfigId", 48)):

@@ -32,7 +32,8 @@ class QemuOptions(unittest.TestCase):
                              ("confidential-guest", "confidental-guest"), ("-initrd", "-initramfs"),
                              ("kernel-irqchip", "kernel-irq-chip"), ("unix", "unixx")):
             with self.subTest(wrong):
-                wrapper.write_text(f"#!/bin/sh\n'{BIN}/cc-launch' \"$@\" | sed s/{right}/{wrong}/\n")
+                wrapper.write_text(
+                    f"#!/bin/sh\n'{BIN}/cc-launch' \"$@\" | sed s/{right}/{wrong}/\n")
                 wrapper.chmod(0o755)
                 result = check(wrapper)
                 self.assertEqual(result.returncode, 1)
@@ -51,13 +52,14 @@ class QemuOptions(unittest.TestCase):
 class SupportedQemu(LauncherTest):
     def test_it_boots_a_simulated_guest_under_every_layer_of_confinement(self):
         """The launcher sees Debian 13's QEMU and libraries in /usr, as on such a host."""
-        root = subprocess.check_output([REPOSITORY / "ci/debian-suite", "unpack", "trixie-backports",
-                                        "qemu-system-x86"], text=True).strip()
+        root = subprocess.check_output([REPOSITORY / "ci/debian-suite", "unpack",
+                                        "trixie-backports", "qemu-system-x86"], text=True).strip()
         script = f"mount -t overlay overlay -o 'lowerdir={root}/usr:/usr' /usr && exec \"$@\""
         guest = self.boot_shell(arguments=["--dump", self.folder / "dump"], wrapper=[
             "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"])
         self.check_guest_hardware(guest)
-        self.assertTrue(filecmp.cmp(f"/proc/{guest.qemu()}/exe", f"{root}/usr/bin/qemu-system-x86_64"))
+        self.assertTrue(filecmp.cmp(f"/proc/{guest.qemu()}/exe",
+                                    f"{root}/usr/bin/qemu-system-x86_64"))
         self.assertIs(guest.protections["seccomp"], True)
         self.assertIs(guest.protections["namespaces"], True)
         self.assertIn("root without capabilities", guest.protections["unprivileged"])
