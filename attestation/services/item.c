@@ -236,7 +236,6 @@ bool cc_item_get(const cc_services *services, const cc_item *item, cc_reply_chec
     *out = (cc_fetched){
         .body = cc_buffer_move(&reply.record.body),
         .issuer_chain = cc_buffer_move(&reply.record.chain),
-        .refresh_at = MIN(reply.record.at_ms, now_ms()) / 1000 + fresh_for_s(&job, &reply),
         .warning = cc_buffer_move(&warning),
     };
     return true;

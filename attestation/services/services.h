@@ -54,7 +54,6 @@ typedef struct {
 typedef struct {
     cc_buffer body;
     cc_buffer issuer_chain;
-    time_t refresh_at; /* By the system clock. Whoever remembers a result asks again by then. */
     cc_buffer warning; /* For the verdict, if not empty: a refresh failed, or the cache did. */
 } cc_fetched;
 

@@ -1,24 +1,21 @@
-"""cc-verify against loopback stand-ins for AMD's and Intel's services."""
+"""cc-verify against loopback stand-ins for the vendors' services."""
 import hashlib
 import json
 import os
-import struct
 import subprocess
-import tempfile
 import threading
 import time
 import unittest
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
-from simulated import BIN, Snp, Tdx
+from nras_stand_in import ATTEST, KEYS, Nras, Signer
+from service_case import ACCEPTED, RECORD_HEAD, REJECTED, UNREACHABLE, USAGE, ServiceTest
+from simulated import Snp, Tdx
 from stand_ins import HANG, Kds, Pcs, Reply, cut, cut_unannounced
 from verify_case import real_evidence
 
-ACCEPTED, REJECTED, USAGE, UNREACHABLE = range(4)
 HOUR, DAY = 3600, 86400
-RECORD_HEAD = b"cc-collateral 1\n"
 
 
 def days_from_now(days):
@@ -31,62 +28,6 @@ def forged(reply):
         return replace(reply, body=reply.body.replace(b'"tcbEvaluationDataNumber":1',
                                                       b'"tcbEvaluationDataNumber":2'))
     return replace(reply, body=reply.body[:-1] + bytes([reply.body[-1] ^ 1]))
-
-
-class ServiceTest(unittest.TestCase):
-    """Subclasses set `service`, a started stand-in, and `platform`."""
-
-    def setUp(self):
-        self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.cache = self.scratch / "cc-sandbox/collateral/v1"
-        self.env = {name: value for name, value in os.environ.items()
-                    if not name.lower().endswith("_proxy")}
-        self.env["XDG_CACHE_HOME"] = str(self.scratch)
-
-    def command(self, *arguments, url=None):
-        url = url or self.service.url
-        return [BIN / "cc-verify", *arguments, "--kds-url", url, "--pcs-url", url]
-
-    def verify_command(self, *arguments, command="verify", url=None):
-        return self.command(command, self.platform.evidence, "--root", self.platform.root,
-                            *arguments, url=url)
-
-    def run_command(self, command, status):
-        done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=300)
-        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
-        return done
-
-    def verify(self, status, *arguments, url=None):
-        done = self.run_command(self.verify_command("--json", *arguments, url=url), status)
-        verdict = json.loads(done.stdout)
-        self.assertEqual(verdict["verdict"], "accept" if status == ACCEPTED else "reject")
-        return verdict
-
-    def in_threads(self):
-        """The distinct outcomes of 100 verifications at once."""
-        command = [BIN / "verify-in-threads", self.platform.evidence, self.platform.root,
-                   self.service.url]
-        lines = self.run_command(command, 0).stdout.splitlines()
-        self.assertEqual(len(lines), 100)
-        return set(lines)
-
-    def assert_warns(self, text, *arguments):
-        self.assertIn(text, " ".join(self.verify(ACCEPTED, *arguments)["warnings"]))
-
-    def replies(self, text=""):
-        """The cache's files for the URLs that hold `text`."""
-        return [path for path in self.cache.glob("?" * 64)
-                if text.encode() in path.read_bytes()[:400]]
-
-    def age_cache(self, seconds):
-        """Backdates every record, by the layout in docs/collateral.md."""
-        for path in self.cache.iterdir():
-            fields = bytearray(path.read_bytes()[len(RECORD_HEAD) + 32:])
-            if fields:
-                at = 4 + struct.unpack_from("<I", fields)[0]
-                times = struct.unpack_from("<QQ", fields, at)
-                struct.pack_into("<QQ", fields, at, *(t and t - seconds * 1000 for t in times))
-                path.write_bytes(RECORD_HEAD + hashlib.sha256(fields).digest() + fields)
 
 
 class EachService:
@@ -432,6 +373,54 @@ class TransportTest(ServiceTest):
         self.assertIn("--output", done.stderr)
         onto_a_file = self.verify_command("--output", self.platform.root, command="fetch")
         self.run_command(onto_a_file, USAGE)
+
+
+class NrasTest(ServiceTest):
+    """What sets NRAS apart in transport. test_nras.py has its tokens and its faults."""
+
+    def setUp(self):
+        super().setUp()
+        self.service = Nras(Signer(self.scratch, "key-1")).start(self)
+        self.evidence = self.scratch / "token.json"
+        self.evidence.write_text(json.dumps(self.service.signer.answer("5a" * 32, [{}])))
+
+    def verify_command(self, *arguments, url=None):
+        return self.command(self.evidence, "--nras-url", url or self.service.url, *arguments)
+
+    def test_the_key_set_outlasts_an_outage_by_a_day_at_most(self):
+        self.verify(ACCEPTED)
+        self.service.fail(KEYS, Reply(403))
+        self.age_cache(DAY - HOUR)
+        self.assert_warns("a refresh failed")
+        self.age_cache(HOUR)
+        self.verify(UNREACHABLE)
+
+    def test_a_damaged_key_set_is_noticed_though_nobody_signs_it(self):
+        self.verify(ACCEPTED)
+        path, = self.replies(KEYS)
+        path.write_bytes(path.read_bytes().replace(b'{"keys": [', b'{"keys":\t['))
+        self.verify(ACCEPTED)
+        self.assertEqual(self.service.count(KEYS), 2)
+
+    def test_plain_http_stays_on_this_machine(self):
+        offline = ["--offline", "--cache-dir", self.scratch]
+        for url in ("http://nras.invalid", "http://127.0.0.1.invalid"):
+            done = self.run_command(self.verify_command(*offline, url=url), USAGE)
+            self.assertIn("must be https", done.stderr)
+        proxy = Kds().start(self)
+        self.verify(ACCEPTED, "--proxy", proxy.url)
+        self.assertEqual(proxy.count(), 0)
+
+    def test_the_service_key_goes_with_appraisals_alone(self):
+        self.evidence = real_evidence() / "nvidia/hopper-550"
+        self.env["CC_NRAS_KEY"] = "nvapi-hunter2"
+        self.verify(ACCEPTED)
+        self.assertEqual({r.path: r.headers["Authorization"] for r in self.service.requests},
+                         {ATTEST: "Bearer nvapi-hunter2", KEYS: None})
+        self.service.fail(ATTEST, Reply(401))
+        self.assertIn("set CC_NRAS_KEY", self.verify(UNREACHABLE)["message"])
+        self.env["CC_NRAS_KEY"] = "hunter2\r\nX-Smuggled: yes"
+        self.assertNotIn("hunter2", self.run_command(self.verify_command(), USAGE).stderr)
 
 
 class RealEvidenceTest(ServiceTest):
