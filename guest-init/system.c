@@ -24,8 +24,7 @@ static bool leave_initramfs(cc_error *err) {
            CC_FAIL_ERRNO(err, "cannot leave the initramfs");
 }
 
-/* With no console the kernel may open none, and the next files opened would take their numbers. */
-static bool fill_standard_descriptors(cc_error *err) {
+bool cc_standard_descriptors_to_null(cc_error *err) {
     int null = open("/dev/null", O_RDWR);
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         if (dup2(null, fd) < 0) {
@@ -44,7 +43,7 @@ bool cc_system_prepare(cc_error *err) {
         return CC_FAIL_ERRNO(err, "cannot protect this process");
     }
     return leave_initramfs(err) && cc_mount("devtmpfs", "/dev", inert, NULL, err) &&
-           fill_standard_descriptors(err) && cc_mount("proc", "/proc", inert, NULL, err) &&
+           cc_standard_descriptors_to_null(err) && cc_mount("proc", "/proc", inert, NULL, err) &&
            cc_mount("sysfs", "/sys", inert, NULL, err) &&
            cc_mount("configfs", "/sys/kernel/config", inert, NULL, err) &&
            cc_file_write_existing("/proc/sys/kernel/dmesg_restrict", cc_bytes_of_text("1"), err);

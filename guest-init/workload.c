@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -15,6 +17,7 @@
 #include "common/io.h"
 #include "guest-init/rootfs.h"
 #include "guest-init/supervisor/supervisor.h"
+#include "guest-init/system.h"
 
 /* The workload's ids 0 to 65535 are these in the guest, where they own nothing else. */
 #define FIRST_ID 100000
@@ -28,21 +31,33 @@ static bool raise_loopback(cc_error *err) {
            CC_FAIL_ERRNO(err, "cannot raise the loopback interface");
 }
 
+/* CRIU can save the workload only if all that it holds is its own: so the socket to cc-init is made
+ * in its network namespace, and it takes its own session and /dev/null. */
+static bool send_stream_socket(int setup, int *own_end, cc_error *err) {
+    CC_AUTO_CLOSE int other_end = -1;
+    return cc_socket_pair(SOCK_SEQPACKET, own_end, &other_end, err) &&
+           cc_handoff_send(setup, 0, other_end, CC_NEVER, err);
+}
+
 /* In the child. `setup` says when its ids are mapped. Returns only if it failed. */
-static bool become_supervisor(int setup, int streams, cc_error *err) {
+static bool become_supervisor(int setup, cc_error *err) {
+    CC_AUTO_CLOSE int streams = -1;
     uint8_t go = 0;
-    if (!cc_io_read_exact(setup, &go, sizeof go, CC_NEVER, err)) {
+    if (!send_stream_socket(setup, &streams, err) ||
+        !cc_io_read_exact(setup, &go, sizeof go, CC_NEVER, err)) {
         return false;
     }
     if (setgroups(0, NULL) != 0 || setresgid(0, 0, 0) != 0 || setresuid(0, 0, 0) != 0 ||
-        sethostname(HOSTNAME, strlen(HOSTNAME)) != 0) {
+        setsid() < 0 || sethostname(HOSTNAME, strlen(HOSTNAME)) != 0) {
         return CC_FAIL_ERRNO(err, "cannot become the workload's root");
     }
-    if (!cc_rootfs_enter(err) || !raise_loopback(err)) {
+    if (!cc_rootfs_enter(err) || !cc_standard_descriptors_to_null(err) || !raise_loopback(err)) {
         return false;
     }
-    /* execve() drops the copy of cc-init's memory, and every descriptor but these four. */
-    if (dup2(streams, CC_SUPERVISOR_STREAMS_FD) == CC_SUPERVISOR_STREAMS_FD &&
+    /* execve() drops the copy of cc-init's memory, and every descriptor but these four. Without
+     * CAP_NET_ADMIN, the workload cannot change the network that cc-init gave it. */
+    if (prctl(PR_CAPBSET_DROP, CAP_NET_ADMIN) == 0 &&
+        dup2(streams, CC_SUPERVISOR_STREAMS_FD) == CC_SUPERVISOR_STREAMS_FD &&
         close_range(CC_SUPERVISOR_STREAMS_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) {
         (void)execve(CC_ROOTFS_SUPERVISOR, (char *[]){"cc-supervisor", NULL}, (char *[]){NULL});
     }
@@ -75,12 +90,10 @@ static bool await_exec(int setup, cc_error *err) {
 
 bool cc_workload_start(const cc_verity_image *image, cc_workload *out, cc_error *err) {
     CC_AUTO_CLOSE int streams = -1;
-    CC_AUTO_CLOSE int child_streams = -1;
     CC_AUTO_CLOSE int setup = -1;
     CC_AUTO_CLOSE int child_setup = -1;
     CC_AUTO_CLOSE int pidfd = -1;
-    if (!cc_socket_pair(SOCK_SEQPACKET, &streams, &child_streams, err) ||
-        !cc_socket_pair(SOCK_STREAM, &setup, &child_setup, err)) {
+    if (!cc_socket_pair(SOCK_STREAM, &setup, &child_setup, err)) {
         return false;
     }
     long child = syscall(SYS_clone,
@@ -91,12 +104,14 @@ bool cc_workload_start(const cc_verity_image *image, cc_workload *out, cc_error 
         return CC_FAIL_ERRNO(err, "cannot create the workload's namespaces");
     }
     if (child == 0) {
-        (void)become_supervisor(child_setup, child_streams, err);
+        (void)become_supervisor(child_setup, err);
         (void)cc_io_try_write(child_setup, cc_bytes_of_text(err->message));
         _exit(1);
     }
     cc_close(&child_setup);
-    if (!prepare_child((pid_t)child, image, err) || !await_exec(setup, err)) {
+    uint8_t tag = 0;
+    if (!cc_handoff_receive(setup, &tag, &streams, err) ||
+        !prepare_child((pid_t)child, image, err) || !await_exec(setup, err)) {
         return false;
     }
     if (shutdown(streams, SHUT_RD) != 0) {

@@ -16,7 +16,7 @@ static void report_checks(const json_t *attestation) {
            cc_text_of(attestation, "tee"));
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        cc_say("  %-7s %-12s %s", cc_text_of(check, "result"), cc_text_of(check, "name"),
+        cc_say("  %-4s %-12s %s", cc_text_of(check, "result"), cc_text_of(check, "name"),
                cc_text_of(check, "detail"));
     }
     cc_say("the host data names this broker and a launch id that no other guest has used");
