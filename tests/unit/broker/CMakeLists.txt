@@ -1,0 +1,1 @@
+cc_unit_test(broker SOURCES broker.c LIBRARIES cc_broker cc_launcher)

@@ -1,0 +1,120 @@
+/* What the end-to-end tests cannot bring about: rules that only real hardware would meet. */
+#include <fcntl.h>
+
+#include "host/broker/launch/verdict.h"
+#include "host/broker/state/launches.h"
+#include "host/launcher/processor.h"
+#include "tests/unit/unit.h"
+
+/* A broker in a new home, and a launch that it has planned. */
+typedef struct {
+    cc_broker broker;
+    cc_spec spec;
+    cc_blueprint blueprint;
+    cc_expectation expected;
+    cc_link_started started;
+    cc_answer answer;
+} scene;
+
+static int set_up(void **state) {
+    cc_error err;
+    scene *self = *state = calloc(1, sizeof *self);
+    cc_path home = {"/tmp/cc-broker-test-XXXXXX"};
+    assert_non_null(mkdtemp(home.text));
+    ASSERT_OK(cc_broker_open(&self->broker, &home, &(cc_services_options){.offline = true}, &err));
+    return 0;
+}
+
+static int tear_down(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_answer_drop(&self->answer);
+    cc_link_started_drop(&self->started);
+    cc_expectation_drop(&self->expected);
+    cc_blueprint_drop(&self->blueprint);
+    cc_broker_drop(&self->broker);
+    ASSERT_OK(cc_folder_remove(self->broker.home.text, &err));
+    free(self);
+    return 0;
+}
+
+/* Plans a launch on `tee`, and has a healthy simulated guest answer it. */
+static void launch(scene *self, cc_tee tee) {
+    cc_error err;
+    self->spec = (cc_spec){.image = "busybox", .tee = tee, .cpus = 1, .memory_mib = 128};
+    cc_blueprint *blueprint = &self->blueprint;
+    ASSERT_OK(cc_blueprint_make(blueprint, &self->broker, &self->spec, &err));
+    ASSERT_OK(cc_launches_issue(self->broker.state.database, blueprint->host_data_hex, &err));
+    ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->spec, blueprint, &err));
+    int files[CC_VM_FILE_COUNT];
+    for (size_t i = 0; i < CC_COUNT(files); i++) {
+        files[i] = open(blueprint->paths[i].text, O_RDONLY | O_CLOEXEC);
+    }
+    CC_AUTO(cc_processor) *processor = NULL;
+    cc_answer *answer = &self->answer;
+    ASSERT_OK(cc_processor_new(&blueprint->vm, files, &processor, &err));
+    ASSERT_OK(cc_processor_endorse(processor, &self->started, &err));
+    ASSERT_OK(
+        tee == CC_TEE_SIM
+            ? cc_processor_snp_report(processor, answer->report_data, 0, &answer->evidence, &err)
+            : cc_processor_td_quote(processor, answer->report_data, &answer->evidence, &err));
+}
+
+static bool judge(scene *self, cc_error *err) {
+    CC_AUTO(json_t) *verdict = NULL;
+    return cc_judge_guest(&self->broker, &self->expected, &self->started, &self->answer, &verdict,
+                          err);
+}
+
+static void a_launch_goes_to_one_guest(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM);
+    ASSERT_OK(judge(self, &err));
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "already used");
+    ASSERT_FAILS(cc_launches_claim(self->broker.state.database, "00", &self->broker.ca, &err),
+                 CC_ERR_UNTRUSTED, "no such launch id");
+}
+
+static void a_hosts_root_counts_for_nothing_on_hardware(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM);
+    self->expected.simulated = false;
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "simulated, and that was not allowed");
+}
+
+static void an_snp_chain_needs_its_revocation_list(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM);
+    cc_link_started *started = &self->started;
+    cc_buffer_drop(&started->collateral[--started->collateral_count]);
+    cc_buffer *evidence = &self->answer.evidence;
+    uint8_t *crl_guid = memmem(evidence->data, evidence->len, "\x92\xF8\x1B\xC3\x58\x11", 6);
+    assert_non_null(crl_guid);
+    crl_guid[0] ^= 1; /* The certificate table has a copy. */
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "revocation list");
+}
+
+static void rtmr0_is_never_learnt_from_a_report(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM_TDX);
+    assert_false(self->expected.lacks_rtmr0);
+    self->expected.lacks_rtmr0 = true;
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "--vmm qemu --cpus 1 --memory 128M --rtmr0 ");
+    self->expected.lacks_rtmr0 = false;
+    ASSERT_OK(judge(self, &err));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_launch_goes_to_one_guest, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_hosts_root_counts_for_nothing_on_hardware, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(an_snp_chain_needs_its_revocation_list, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(rtmr0_is_never_learnt_from_a_report, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

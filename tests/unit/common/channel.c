@@ -1,0 +1,243 @@
+#include <pthread.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "common/channel/mux.h"
+#include "common/handoff.h"
+#include "common/io.h"
+#include "common/text.h"
+#include "tests/unit/unit.h"
+
+/* One end of a connection. */
+typedef struct {
+    SSL_CTX *context;
+    int fd;
+    SSL *tls;
+    bool started;
+    cc_error err;
+} end;
+
+static void end_drop(end *self) {
+    SSL_free(self->tls);
+    SSL_CTX_free(self->context);
+    cc_close(&self->fd);
+}
+
+static void *shake_hands(void *argument) {
+    end *self = argument;
+    self->started = cc_tls_start(self->context, self->fd, CC_NEVER, &self->tls, &self->err);
+    return NULL;
+}
+
+static void connect_ends(end *broker, end *guest) {
+    cc_error err;
+    pthread_t thread;
+    ASSERT_OK(cc_socket_pair(SOCK_STREAM, &broker->fd, &guest->fd, &err));
+    assert_int_equal(pthread_create(&thread, NULL, shake_hands, guest), 0);
+    (void)shake_hands(broker);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+}
+
+static void make_ends(end *broker, end *guest, cc_public_key *ca_key) {
+    cc_error err;
+    CC_AUTO(EVP_PKEY) *ca = NULL;
+    ASSERT_OK(cc_key_generate(&ca, &err) && cc_key_public(ca, ca_key, &err));
+    ASSERT_OK(cc_tls_broker_context(ca, &broker->context, &err));
+    ASSERT_OK(cc_tls_guest_context(&guest->context, &err));
+}
+
+/* The digests are those of docs/channel.md, computed with Python's hashlib. */
+static void the_bindings_are_the_documented_ones(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key key;
+    cc_challenge challenge;
+    uint8_t exporter[CC_EXPORTER_SIZE];
+    memset(key.bytes, 1, sizeof key.bytes);
+    memset(challenge.launch_id, 2, sizeof challenge.launch_id);
+    memset(challenge.nonce, 3, sizeof challenge.nonce);
+    memset(exporter, 4, sizeof exporter);
+    uint8_t out[CC_BINDING_CONNECTION_SIZE];
+    char hex[CC_HEX_SIZE(sizeof out)];
+    ASSERT_OK(cc_binding_of_launch(&key, challenge.launch_id, 32, out, &err));
+    assert_string_equal(cc_hex_encode((cc_bytes){out, 32}, hex),
+                        "8036bc08a14aa8402f4c9f9970a53b7a0956bb8a70a3cfe3c8edb4e0da7c574b");
+    ASSERT_OK(cc_binding_of_launch(&key, challenge.launch_id, 48, out, &err));
+    assert_string_equal(cc_hex_encode((cc_bytes){out, 48}, hex),
+                        "7a29779047dde04fa9fd6833107eefd3b39dfbe574859fc0a9b656d979ac32cd"
+                        "836629e6ade659456102653dfb8920fc");
+    ASSERT_OK(cc_binding_of_connection(exporter, &challenge, &key, out, &err));
+    assert_string_equal(cc_hex_encode(CC_BYTES_OF(out), hex),
+                        "a4ad2bce3b815d9cf8d953276efbedd082a94edd7c2ac0a54a2faf09184a46df"
+                        "94d0c49a1f1e54c9abd9ab8db41de165e9822d80c0a09030e9a4764c2dff8b51");
+}
+
+static void report_data_is_shared_by_one_connection_alone(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key ca;
+    cc_public_key seen;
+    cc_challenge challenge = {0};
+    uint8_t data[3][CC_BINDING_CONNECTION_SIZE];
+    CC_AUTO(end) broker = {0};
+    CC_AUTO(end) guest = {0};
+    make_ends(&broker, &guest, &ca);
+    connect_ends(&broker, &guest);
+    ASSERT_OK(cc_tls_broker_ca(guest.tls, &seen, &err));
+    assert_memory_equal(&seen, &ca, sizeof ca);
+    ASSERT_OK(cc_tls_report_data(broker.tls, &challenge, data[0], &err));
+    ASSERT_OK(cc_tls_report_data(guest.tls, &challenge, data[1], &err));
+    assert_memory_equal(data[0], data[1], sizeof data[0]);
+
+    /* The same keys and the same challenge. */
+    assert_true(SSL_CTX_up_ref(broker.context) && SSL_CTX_up_ref(guest.context));
+    CC_AUTO(end) broker_again = {.context = broker.context};
+    CC_AUTO(end) guest_again = {.context = guest.context};
+    connect_ends(&broker_again, &guest_again);
+    ASSERT_OK(cc_tls_report_data(broker_again.tls, &challenge, data[2], &err));
+    assert_memory_not_equal(data[0], data[2], sizeof data[0]);
+}
+
+static void a_broker_cannot_borrow_the_certificate_of_a_ca(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key key;
+    CC_AUTO(end) impostor = {0};
+    CC_AUTO(end) guest = {0};
+    CC_AUTO(EVP_PKEY) *real_ca = NULL;
+    CC_AUTO(X509) *real_cert = NULL;
+    make_ends(&impostor, &guest, &key);
+    ASSERT_OK(cc_key_generate(&real_ca, &err) &&
+              cc_key_certify(real_ca, "ca", real_ca, "ca", &real_cert, &err));
+    assert_true(SSL_CTX_clear_chain_certs(impostor.context));
+    assert_true(SSL_CTX_add1_chain_cert(impostor.context, real_cert));
+    connect_ends(&impostor, &guest);
+    ASSERT_FAILS(cc_tls_broker_ca(guest.tls, &key, &err), CC_ERR_UNTRUSTED, "not certified");
+}
+
+static void a_guest_needs_tls_1_3_and_a_key(void **state) {
+    (void)state;
+    for (int old = 0; old < 2; old++) {
+        cc_public_key ca;
+        CC_AUTO(end) broker = {0};
+        CC_AUTO(end) guest = {0};
+        make_ends(&broker, &guest, &ca);
+        if (old) {
+            assert_true(SSL_CTX_set_min_proto_version(guest.context, TLS1_2_VERSION));
+            assert_true(SSL_CTX_set_max_proto_version(guest.context, TLS1_2_VERSION));
+        } else {
+            SSL_CTX_free(guest.context);
+            guest.context = SSL_CTX_new(TLS_client_method());
+        }
+        connect_ends(&broker, &guest);
+        assert_false(broker.started);
+        assert_non_null(strstr(broker.err.message, old ? "unsupported protocol" : "certificate"));
+    }
+}
+
+/* Both multiplexers, run in turns by the test's one thread. */
+typedef struct {
+    cc_mux *ends[2];
+    int accepted; /* The guest's side of the newest stream. */
+} muxes;
+
+static int accept_stream(void *context, cc_service service) {
+    cc_error err;
+    int fd = -1;
+    if (service == CC_SERVICE_SUPERVISOR) {
+        ASSERT_OK(cc_socket_pair(SOCK_STREAM, &fd, &((muxes *)context)->accepted, &err));
+    }
+    return fd;
+}
+
+static void pump(muxes *both) {
+    cc_error err;
+    int ready = -1;
+    int other = -1;
+    ASSERT_OK(cc_socket_pair(SOCK_STREAM, &ready, &other, &err));
+    cc_close(&other);
+    for (size_t turn = 0; turn < 16; turn++) {
+        ASSERT_OK(cc_mux_run(both->ends[turn % 2], ready, CC_NEVER, &err));
+    }
+    cc_close(&ready);
+}
+
+static int open_stream(muxes *both, cc_service service) {
+    cc_error err;
+    int ours = -1;
+    int theirs = -1;
+    ASSERT_OK(cc_socket_pair(SOCK_STREAM, &ours, &theirs, &err));
+    ASSERT_OK(cc_mux_open(both->ends[0], service, theirs, &err));
+    pump(both);
+    return ours;
+}
+
+static void expect(int fd, const char *text) {
+    char got[16] = "";
+    assert_int_equal(recv(fd, got, sizeof got, MSG_DONTWAIT), strlen(text));
+    assert_string_equal(got, text);
+}
+
+static void check_half_close_and_cancel(muxes *both) {
+    CC_AUTO_CLOSE int near = open_stream(both, CC_SERVICE_SUPERVISOR);
+    CC_AUTO_CLOSE int far = both->accepted;
+    assert_true(write(near, "ping", 4) == 4 && shutdown(near, SHUT_WR) == 0);
+    pump(both);
+    expect(far, "ping");
+    expect(far, "");
+    assert_int_equal(write(far, "pong", 4), 4);
+    pump(both);
+    expect(near, "pong");
+    cc_close(&near);
+    pump(both);
+    assert_int_equal(write(far, "late", 4), -1);
+}
+
+static void a_stalled_stream_is_bounded_and_delays_no_other(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key ca;
+    CC_AUTO(end) broker = {0};
+    CC_AUTO(end) guest = {0};
+    muxes both = {0};
+    make_ends(&broker, &guest, &ca);
+    connect_ends(&broker, &guest);
+    ASSERT_OK(cc_mux_new(broker.tls, NULL, NULL, &both.ends[0], &err));
+    ASSERT_OK(cc_mux_new(guest.tls, accept_stream, &both, &both.ends[1], &err));
+
+    CC_AUTO_CLOSE int unread = open_stream(&both, CC_SERVICE_SUPERVISOR);
+    CC_AUTO_CLOSE int writer = both.accepted;
+    static uint8_t block[65536];
+    size_t written = 0;
+    for (ssize_t count; (count = cc_io_try_write(writer, CC_BYTES_OF(block))) > 0; pump(&both)) {
+        written += (size_t)count;
+        assert_true(written < 16 * CC_MUX_WINDOW);
+    }
+    for (int i = 0; i < 1500; i++) { /* More cancellations than nghttp2 allows by default. */
+        check_half_close_and_cancel(&both);
+    }
+    CC_AUTO_CLOSE int refused = open_stream(&both, (cc_service)'?');
+    expect(refused, "");
+
+    cc_close(&writer);
+    for (ssize_t count; (count = recv(unread, block, sizeof block, MSG_DONTWAIT)) != 0;
+         pump(&both)) {
+        assert_true(count > 0);
+        written -= (size_t)count;
+    }
+    assert_int_equal(written, 0);
+    cc_mux_free(both.ends[0]);
+    cc_mux_free(both.ends[1]);
+}
+
+int main(void) {
+    (void)signal(SIGPIPE, SIG_IGN);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_bindings_are_the_documented_ones),
+        cmocka_unit_test(report_data_is_shared_by_one_connection_alone),
+        cmocka_unit_test(a_broker_cannot_borrow_the_certificate_of_a_ca),
+        cmocka_unit_test(a_guest_needs_tls_1_3_and_a_key),
+        cmocka_unit_test(a_stalled_stream_is_bounded_and_delays_no_other),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
