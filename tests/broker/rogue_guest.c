@@ -1,0 +1,152 @@
+/* Stands in for a launcher and its guest, to say to a broker what cc-init never would. It makes the
+ * real handshake, with simulated evidence of the right measurement.
+ *
+ * Usage: rogue-guest MODE FOLDER
+ *   honest      answers as a guest should, and keeps its answer and host data in FOLDER
+ *   replay      sends that kept answer
+ *   stale       answers another nonce, for this launch and this connection
+ *   relay       answers this nonce with this key, but for another connection
+ *   reuse       answers freshly, from a VM with the kept host data
+ *   foreign     answers freshly, from a VM with host data that the broker never issued
+ *   noise       sends random bytes as evidence
+ * All that the broker says after the answer is saved, decrypted, in FOLDER/received. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/channel/tls.h"
+#include "common/file.h"
+#include "common/io.h"
+#include "host/launcher/processor.h"
+
+#define LINK STDIN_FILENO
+#define PATIENCE_MS 120000
+
+typedef struct {
+    const char *mode;
+    cc_vm vm;
+    cc_processor *processor;
+    SSL *tls;
+} rogue;
+
+static void rogue_drop(rogue *self) {
+    cc_processor_free(self->processor);
+    SSL_free(self->tls);
+}
+
+static bool is(const rogue *self, const char *mode) {
+    return strcmp(self->mode, mode) == 0;
+}
+
+static bool choose_host_data(rogue *self, cc_error *err) {
+    if (is(self, "honest")) {
+        return cc_file_replace("host-data", CC_BYTES_OF(self->vm.host_data), 0600, err);
+    }
+    self->vm.host_data[0] ^= is(self, "foreign");
+    if (!is(self, "reuse")) {
+        return true;
+    }
+    CC_AUTO(cc_buffer) kept = {0};
+    if (!cc_file_read("host-data", CC_VM_HOST_DATA_MAX, &kept, err)) {
+        return false;
+    }
+    cc_bytes in = cc_buffer_bytes(&kept);
+    return cc_read_copy(&in, "host data", CC_VM_HOST_DATA_MAX, self->vm.host_data, err);
+}
+
+static bool launch(rogue *self, cc_error *err) {
+    if (!cc_link_read_launch(LINK, CC_NEVER, &self->vm, err) || !choose_host_data(self, err)) {
+        return false;
+    }
+    int files[CC_VM_FILE_COUNT] = {-1, -1, -1, -1};
+    for (size_t role = 0; role < CC_VM_ROOT; role++) {
+        files[role] = memfd_create("file", 0);
+        if (!cc_link_fetch_file(LINK, LINK, &self->vm.files[role], files[role], PATIENCE_MS, err)) {
+            return false;
+        }
+    }
+    CC_AUTO(cc_link_started) started = {.accel = CC_ACCEL_TCG};
+    return cc_processor_new(&self->vm, files, &self->processor, err) &&
+           cc_processor_endorse(self->processor, &started, err) &&
+           cc_link_write_started(LINK, &started, CC_NEVER, err);
+}
+
+static bool bind_report(const rogue *self, const cc_challenge *challenge, uint8_t *report_data,
+                        cc_error *err) {
+    if (!is(self, "relay")) {
+        return cc_tls_report_data(self->tls, challenge, report_data, err);
+    }
+    cc_public_key key;
+    uint8_t exporter[CC_EXPORTER_SIZE];
+    return cc_tls_guest_key(self->tls, &key, err) && cc_random(exporter, sizeof exporter, err) &&
+           cc_binding_of_connection(exporter, challenge, &key, report_data, err);
+}
+
+static bool make_answer(const rogue *self, cc_challenge challenge, cc_buffer *out, cc_error *err) {
+    if (is(self, "replay")) {
+        return cc_file_read("answer", CC_OPENING_MAX, out, err);
+    }
+    challenge.nonce[0] ^= is(self, "stale");
+    uint8_t report_data[CC_BINDING_CONNECTION_SIZE];
+    if (!bind_report(self, &challenge, report_data, err) ||
+        !cc_buffer_append(out, CC_BYTES_OF(challenge.nonce), err) ||
+        !(cc_tee_is_tdx(self->vm.tee)
+              ? cc_processor_td_quote(self->processor, report_data, out, err)
+              : cc_processor_snp_report(self->processor, report_data, 0, out, err))) {
+        return false;
+    }
+    if (is(self, "noise")) {
+        return cc_random(out->data + CC_NONCE_SIZE, out->len - CC_NONCE_SIZE, err);
+    }
+    return !is(self, "honest") || cc_file_replace("answer", cc_buffer_bytes(out), 0600, err);
+}
+
+/* Claims to be ready, and listens until the broker hangs up or makes its first call. */
+static bool overhear(const rogue *self, cc_error *err) {
+    CC_AUTO(cc_buffer) heard = {0};
+    (void)!cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
+    while (heard.len == 0 || memmem(heard.data, heard.len, "\"op\":", 5) == NULL) {
+        uint8_t record[16384];
+        size_t got = 0;
+        short events = 0;
+        if (SSL_read_ex(self->tls, record, sizeof record, &got) != 1 &&
+            (!cc_tls_would_block(self->tls, 0, &events, err) ||
+             !cc_io_wait(LINK, events, cc_deadline_in(PATIENCE_MS), err))) {
+            break;
+        }
+        if (!cc_buffer_append(&heard, (cc_bytes){record, got}, err)) {
+            return false;
+        }
+    }
+    return cc_file_replace("received", cc_buffer_bytes(&heard), 0600, err);
+}
+
+static bool run(rogue *self, cc_error *err) {
+    CC_AUTO(SSL_CTX) *context = NULL;
+    CC_AUTO(cc_buffer) storage = {0};
+    CC_AUTO(cc_buffer) answer = {0};
+    cc_frame frame;
+    cc_challenge challenge;
+    return launch(self, err) && cc_tls_guest_context(&context, err) &&
+           cc_tls_start(context, LINK, CC_NEVER, &self->tls, err) &&
+           cc_tls_receive(self->tls, CC_NEVER, &storage, &frame, err) &&
+           cc_challenge_parse(frame.payload, &challenge, err) &&
+           make_answer(self, challenge, &answer, err) &&
+           cc_tls_send(self->tls, CC_OPENING_EVIDENCE, cc_buffer_bytes(&answer), CC_NEVER, err) &&
+           overhear(self, err);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3 || chdir(argv[2]) != 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR) {
+        (void)fputs("usage: rogue-guest MODE FOLDER\n", stderr);
+        return 2;
+    }
+    CC_AUTO(rogue) self = {.mode = argv[1]};
+    cc_error err;
+    if (!run(&self, &err)) {
+        (void)fprintf(stderr, "rogue-guest: %s\n", err.message);
+        return 1;
+    }
+    return 0;
+}
