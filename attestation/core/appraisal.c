@@ -25,7 +25,6 @@ bool cc_appraisal_fork(const cc_appraisal *appraisal, cc_appraisal *trial, cc_er
     trial->pool = NULL;
     trial->verdict = NULL;
     trial->held = NULL;
-    trial->signature_log = NULL; /* What is only tried is no part of the floor. */
     return cc_verdict_new(&trial->verdict, err) && cc_pool_new(&trial->pool, err) &&
            cc_pool_merge(trial->pool, appraisal->pool, err);
 }

@@ -1,10 +1,12 @@
+/* Only what the caller gave spares a fetch. What came inside the evidence does not, since its maker
+ * would choose the last list on which it was not revoked. */
 #include "attestation/tdx/tdx_collateral.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#include "attestation/core/fetch.h"
 #include "attestation/core/signature.h"
+#include "attestation/tdx/tdx_fetch.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -31,25 +33,22 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *iss
                               crl->this_update, crl->next_update);
 }
 
-static bool fetch_crl(cc_appraisal *appraisal, const cc_tdx_platform *platform,
-                      const cc_cert *issuer, cc_error *err) {
+static bool obtain_crl(cc_appraisal *appraisal, const cc_tdx_platform *platform,
+                       const cc_cert *issuer, cc_error *err) {
+    const X509_NAME *name = X509_get_subject_name(issuer->x509);
+    if (appraisal->services == NULL ||
+        cc_chain_given_crl_state(appraisal, name) == CC_CRL_CURRENT) {
+        return true;
+    }
+    cc_tdx_item item = issuer == platform->root ? CC_TDX_ROOT_CRL : CC_TDX_PCK_CRL;
     CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_crl, .context = issuer};
-    cc_reply_check check = cc_fetch_check(&fetch);
-    bool got =
-        issuer == platform->root
-            ? cc_pcs_root_crl(appraisal->services, check, &fetch.item, err)
-            : cc_pcs_pck_crl(appraisal->services, platform->ca_type, check, &fetch.item, err);
-    return cc_fetch_finish(&fetch, got, err);
+    return cc_tdx_fetch(&fetch, platform, item, err);
 }
 
 static bool check_revocation(cc_appraisal *appraisal, const cc_tdx_platform *platform,
                              const cc_cert *cert, const cc_cert *issuer, cc_error *err) {
-    if (appraisal->services != NULL &&
-        cc_chain_crl_state(appraisal, X509_get_subject_name(issuer->x509)) != CC_CRL_CURRENT &&
-        !fetch_crl(appraisal, platform, issuer, err)) {
-        return false;
-    }
-    return cc_chain_check_revocation(appraisal, cert, issuer, err);
+    return obtain_crl(appraisal, platform, issuer, err) &&
+           cc_chain_check_revocation(appraisal, cert, issuer, err);
 }
 
 /* ---- Signed documents ---- */
@@ -249,34 +248,27 @@ static bool judge_document(cc_appraisal *trial, const cc_pool *reply, const void
     return true;
 }
 
-static bool fetch_document(cc_appraisal *appraisal, const document_query *query, cc_error *err) {
-    CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_document, .context = query};
-    cc_reply_check check = cc_fetch_check(&fetch);
-    const uint8_t *fmspc = query->platform->pck.fmspc;
-    bool got = query->kind == CC_DOCUMENT_TCB_INFO
-                   ? cc_pcs_tcb_info(appraisal->services, fmspc, check, &fetch.item, err)
-                   : cc_pcs_qe_identity(appraisal->services, check, &fetch.item, err);
-    return cc_fetch_finish(&fetch, got, err);
-}
-
 static bool obtain(cc_appraisal *appraisal, const cc_tdx_platform *platform, cc_document_kind kind,
                    cc_tdx_endorsement *out, cc_error *err) {
     document_query query = {kind, platform};
     CC_AUTO(candidate) found = {0};
-    if (!find_best(appraisal, &query, appraisal->pool, &found, err)) {
+    if (!find_best(appraisal, &query, appraisal->given, &found, err)) {
         return false;
     }
     /* A document that was tampered with is reported, not quietly replaced. */
-    if (found.state != USABLE && found.state != FORGED && appraisal->services != NULL &&
-        (!fetch_document(appraisal, &query, err) ||
-         !find_best(appraisal, &query, appraisal->pool, &found, err))) {
-        return false;
+    if (found.state != USABLE && found.state != FORGED) {
+        cc_tdx_item item = kind == CC_DOCUMENT_TCB_INFO ? CC_TDX_TCB_INFO : CC_TDX_QE_IDENTITY;
+        CC_AUTO(cc_fetch) fetch = {appraisal, judge_document, .context = &query};
+        if ((appraisal->services != NULL && !cc_tdx_fetch(&fetch, platform, item, err)) ||
+            !find_best(appraisal, &query, appraisal->pool, &found, err)) {
+            return false;
+        }
     }
     if (!require_usable(appraisal, &query, &found)) {
         return false;
     }
-    *out = (cc_tdx_endorsement){found.parsed.document, found.parsed.signer,
-                                CC_MOVE(found.parsed.entry)};
+    *out = found.parsed;
+    found.parsed.entry = NULL;
     return true;
 }
 

@@ -13,6 +13,7 @@
 /* As Confidential Containers' attester writes them. */
 #define QUOTE_KEY "quote"
 #define LOG_KEY "cc_eventlog"
+#define TSM_QUOTE_KEY "outblob"   /* In copies of configfs-tsm. */
 #define OTHER_LOG_KEY "event_log" /* dstack's, in a form of its own. */
 
 /* `storage` keeps a quote that came in JSON. */
@@ -22,8 +23,9 @@ static bool find_quote(const cc_evidence *evidence, cc_buffer *storage, cc_bytes
         *out = evidence->bytes;
         return true;
     }
-    if (!cc_decode_json_bytes(json_object_get(evidence->json, QUOTE_KEY), QUOTE_KEY, storage,
-                              err)) {
+    const json_t *quote = json_object_get(evidence->json, QUOTE_KEY);
+    quote = quote != NULL ? quote : json_object_get(evidence->json, TSM_QUOTE_KEY);
+    if (!cc_decode_json_bytes(quote, "the quote", storage, err)) {
         return false;
     }
     *out = cc_buffer_bytes(storage);

@@ -87,6 +87,11 @@ class TdxTest(unittest.TestCase):
                     "cc_eventlog": base64.b64encode((case / "eventlog.bin").read_bytes()).decode()})
                 self.assert_outcome(case, *self.verify(case, evidence=evidence))
 
+    def test_a_copy_of_configfs_tsm(self):
+        quote = base64.b64encode((PLAIN / "evidence.bin").read_bytes()).decode()
+        evidence = self.write("tsm.json", {"provider": "tdx_guest", "outblob": quote})
+        self.assert_outcome(PLAIN, *self.verify(PLAIN, evidence=evidence))
+
     def test_a_log_of_another_form_is_said_to_be_unchecked(self):
         quote = "0x" + (PLAIN / "evidence.bin").read_bytes().hex()
         evidence = self.write("hex.json", {"quote": quote, "cc_eventlog": None, "event_log": "[]"})
