@@ -1,7 +1,5 @@
 #include "attestation/tdx/tdx_fetch.h"
 
-#include <sys/param.h>
-
 #include "common/clock.h"
 
 typedef struct {
@@ -34,8 +32,7 @@ static bool share_items(cc_appraisal *appraisal, const cc_buffer *bytes, cc_pool
 
 static bool remember(cc_appraisal *appraisal, const cc_fingerprint *name, const cc_fetched *fetched,
                      cc_error *err) {
-    time_t left_s = MIN(CC_TDX_RECALL_S, fetched->refresh_at - time(NULL) - 1);
-    if (left_s <= 0 || fetched->warning.len > 0) { /* Each verdict is to have the warning. */
+    if (fetched->warning.len > 0) { /* Each verdict is to have the warning. */
         return true;
     }
     CC_AUTO(memory) *reply = calloc(1, sizeof *reply);
@@ -43,7 +40,7 @@ static bool remember(cc_appraisal *appraisal, const cc_fingerprint *name, const 
         return CC_FAIL_MEMORY(err);
     }
     reply->judged_at = appraisal->at;
-    reply->until = cc_deadline_in(left_s * 1000);
+    reply->until = cc_deadline_in(CC_TDX_RECALL_S * 1000);
     if (!cc_pool_new(&reply->items, err) ||
         !share_items(appraisal, &fetched->body, reply->items, err) ||
         !share_items(appraisal, &fetched->issuer_chain, reply->items, err)) {

@@ -6,7 +6,7 @@
 #include "attestation/core/fetch.h"
 #include "attestation/tdx/tdx_platform.h"
 
-/* The longest that a reply is remembered. It never is past the disk cache's time to refresh it. */
+/* How long a reply is remembered, and so the most by which this delays a refresh. */
 #define CC_TDX_RECALL_S 2
 
 typedef enum {
