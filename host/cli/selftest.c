@@ -181,8 +181,8 @@ static void try_refusal(selftest *self, size_t index) {
     } else if (open_sandbox(self, "fault", fault, &session, &err)) {
         cc_error_set(&err, 0, "ACCEPTED %s", refusals[index].meaning);
     } else if (err.code == CC_ERR_UNTRUSTED &&
-               (strstr(err.message, texts[0]) != NULL ||
-                (texts[1] != NULL && strstr(err.message, texts[1]) != NULL))) {
+               (strcasestr(err.message, texts[0]) != NULL ||
+                (texts[1] != NULL && strcasestr(err.message, texts[1]) != NULL))) {
         result = "passed";
         cc_error_set(&err, 0, "refused %s", refusals[index].meaning);
     } else {

@@ -125,7 +125,7 @@ class Snp(Refusals, SandboxCase):
 class Tdx(Refusals, SandboxCase):
     tee, real_tee, binding, chip_size = "sim-tdx", "tdx", "MRCONFIGID", 16
     firmware = RELEASE / "firmware-sim-tdx"
-    other_initramfs, other_kernel, other_shape = "RTMR2", "RTMR1", "RTMR0"
+    other_initramfs, other_kernel, other_shape = "rtmr2", "rtmr1", "rtmr0"
 
 
 class BrokenHosts(SandboxCase):

@@ -50,7 +50,7 @@ class Releases(SandboxCase):
         rtmr0 = hashlib.sha384(bytes(48) + event).hexdigest()
         host = hostile(vm={"memory_mib": 256})
         self.cli("release", "enrol", MANIFEST["name"], "--rtmr0", rtmr0, "--cpus", "2")
-        self.assert_refused(f"RTMR0.*{rtmr0}", *host)
+        self.assert_refused(f"rtmr0.*{rtmr0}", *host)
         self.cli("release", "enrol", MANIFEST["name"], "--rtmr0", rtmr0.upper())
         self.assertEqual(self.shell("printf %s $TOKEN", "--secret", "TOKEN", *host).stdout,
                          self.secret)
