@@ -10,6 +10,7 @@
 #include "common/io.h"
 #include "common/spawn.h"
 #include "host/doctor/probe.h"
+#include "host/link/vm.h"
 
 #define BOOT_TIMEOUT_MS 120000
 
@@ -51,7 +52,7 @@ bool cc_floor_boot(const cc_floor *floor, int64_t *elapsed_ns, cc_error *err) {
     char *argv[] = {
         qemu.text, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
         "-machine", "q35,smm=off,vmport=off,sata=off,smbus=off",
-        "-accel", kvm ? "kvm" : "tcg", "-cpu", kvm ? "host" : "max", "-smp", cpus, "-m", memory,
+        "-accel", kvm ? "kvm" : "tcg", "-cpu", kvm ? "host" : CC_TCG_CPU, "-smp", cpus, "-m", memory,
         "-kernel", guest.kernel.path.text, "-initrd", initramfs.text,
         "-append", strdupa(guest.cmdline),
         "-chardev", "socket,id=channel,fd=0",

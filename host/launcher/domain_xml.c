@@ -71,11 +71,12 @@ static bool write_boot(const writer *self, cc_error *err) {
 
 static bool write_platform(const writer *self, cc_error *err) {
     const cc_vm *vm = &self->plan->vm;
-    const char *cpu = vm->tee == CC_TEE_SNP ? "<cpu mode='custom' match='exact' check='none'>"
-                                              "<model fallback='forbid'>" CC_SNP_CPU_MODEL
-                                              "</model></cpu>"
-                      : vm->accel == CC_ACCEL_KVM ? "<cpu mode='host-passthrough'/>"
-                                                  : "<cpu mode='maximum'/>";
+    const char *cpu =
+        vm->tee == CC_TEE_SNP       ? "<cpu mode='custom' match='exact' check='none'>"
+                                      "<model fallback='forbid'>" CC_SNP_CPU_MODEL "</model></cpu>"
+        : vm->accel == CC_ACCEL_KVM ? "<cpu mode='host-passthrough'/>"
+                                    : "<cpu mode='maximum'><feature policy='disable' name='erms'/>"
+                                      "<feature policy='disable' name='fsrm'/></cpu>";
     return cc_buffer_printf(self->out, err,
                             "  <features><acpi/><smm state='off'/><vmport state='off'/>%s"
                             "</features>\n"

@@ -40,7 +40,7 @@ static void add_machine(cc_qemu_command *command, const cc_vm *vm) {
     option(command, "-cpu", "%s",
            vm->tee == CC_TEE_SNP       ? CC_SNP_CPU_MODEL
            : vm->accel == CC_ACCEL_KVM ? "host"
-                                       : "max");
+                                       : CC_TCG_CPU);
     option(command, "-smp", "%" PRIu32, vm->cpus);
     option(command, "-m", "%" PRIu32 "M", vm->memory_mib);
     if (hardware) {

@@ -16,6 +16,10 @@
 #define CC_VM_ROOT_MAX ((uint64_t)64 << 30)
 #define CC_VM_THROTTLE_MAX 1000
 
+/* Without these two features a guest copies memory by words, not by bytes, which TCG runs faster.
+ */
+#define CC_TCG_CPU "max,-erms,-fsrm"
+
 typedef enum {
     CC_ACCEL_AUTO,
     CC_ACCEL_KVM,
