@@ -41,11 +41,12 @@ static bool keep_collateral(void *context, cc_bytes contents, cc_error *err) {
 }
 
 static bool load(bench *b, const cc_cli_options *options, cc_error *err) {
-    b->options = *options;
-    b->options.collateral.count = 0;
-    if (!cc_cli_inputs_load(&b->options, &b->inputs, err)) {
+    cc_cli_options bare = *options;
+    bare.collateral.count = 0;
+    if (!cc_cli_inputs_load(&bare, &b->inputs, err)) {
         return false;
     }
+    b->options = bare;
     cc_pool_free(CC_MOVE(b->inputs.request->collateral));
     cc_collateral_walk walk = {keep_collateral, b};
     bool ok = cc_pool_new(&b->inputs.request->collateral, err) &&

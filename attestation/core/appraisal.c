@@ -93,22 +93,23 @@ static void release_pool(void *pool) {
 }
 
 /* Bytes that hold no collateral give an empty pool. */
-static bool parse_cached(cc_cache *cache, cc_bytes bytes, cc_cache_entry **out, cc_error *err) {
+static bool parse_cached(const cc_appraisal *appraisal, cc_bytes bytes, cc_cache_entry **out,
+                         cc_error *err) {
     cc_fingerprint key;
     if (!cc_fingerprint_make("collateral", &bytes, 1, &key, err)) {
         return false;
     }
-    *out = cc_cache_get(cache, &key);
+    *out = cc_cache_get(appraisal->cache, &key);
     if (*out != NULL) {
         return true;
     }
     CC_AUTO(cc_pool) *pool = NULL;
-    if (!cc_pool_new(&pool, err) ||
-        (!cc_pool_add(pool, bytes, err) && err->code != CC_ERR_NOT_FOUND)) {
+    if (!cc_pool_new(&pool, err) || (!cc_pool_add_reusing(pool, bytes, appraisal->pool, err) &&
+                                     err->code != CC_ERR_NOT_FOUND)) {
         return false;
     }
     size_t weight = cc_pool_weight(pool);
-    return cc_cache_put(cache, &key, CC_MOVE(pool), release_pool, weight, out, err);
+    return cc_cache_put(appraisal->cache, &key, CC_MOVE(pool), release_pool, weight, out, err);
 }
 
 static bool add_parsed(cc_appraisal *appraisal, cc_bytes bytes, const char *what,
@@ -119,7 +120,7 @@ static bool add_parsed(cc_appraisal *appraisal, cc_bytes bytes, const char *what
     }
     held->next = appraisal->held;
     appraisal->held = held;
-    if (!parse_cached(appraisal->cache, bytes, &held->entry, err)) {
+    if (!parse_cached(appraisal, bytes, &held->entry, err)) {
         return CC_FAIL_CONTEXT(err, "%s", what);
     }
     *added = cc_cache_entry_value(held->entry);

@@ -97,7 +97,7 @@ CC_MUST_USE bool cc_appraise_padded_field(cc_appraisal *appraisal, cc_field fiel
 CC_MUST_USE bool cc_appraise_nothing_left(cc_appraisal *appraisal);
 
 /* For a TCB that is known but too old: a reject with this text, or a warning and true while the
- * policy has a waiver in force. Never for a revoked or unknown TCB. */
+ * policy has a waiver in force. Never for a revoked or unknown TCB, or the policy's own floors. */
 CC_MUST_USE CC_PRINTF(2) bool cc_appraise_old_tcb(cc_appraisal *appraisal, const char *format, ...);
 
 #endif

@@ -5,6 +5,7 @@
 #include "common/base64.h"
 #include "common/text.h"
 
+#define PEM_BEGIN "-----BEGIN"
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_="
 
@@ -69,7 +70,9 @@ bool cc_decode_input(cc_bytes input, cc_buffer *out, cc_error *err) {
         return false;
     }
     cc_bytes text = narrow.len > 0 ? cc_buffer_bytes(&narrow) : cc_text_skip_bom(input);
-    if (text.len == 0 || memchr(text.data, 0, text.len) != NULL) {
+    /* PEM that has no punctuation but its dashes would pass for URL-safe base64. */
+    if (text.len == 0 || memchr(text.data, 0, text.len) != NULL ||
+        memmem(text.data, text.len, PEM_BEGIN, strlen(PEM_BEGIN)) != NULL) {
         return cc_buffer_append(out, text, err);
     }
     CC_AUTO(cc_buffer) squeezed = {0};
@@ -82,7 +85,7 @@ bool cc_decode_input(cc_bytes input, cc_buffer *out, cc_error *err) {
     if (hex[strspn(hex, HEX_DIGITS)] == '\0') {
         return cc_hex_decode(cc_bytes_of_text(hex), "the hex text", out, err);
     }
-    if (digits[strspn(digits, BASE64_DIGITS)] == '\0' && strstr(digits, "-----BEGIN") == NULL) {
+    if (digits[strspn(digits, BASE64_DIGITS)] == '\0') {
         return cc_base64_decode(cc_buffer_bytes(&squeezed), "the text", out, err);
     }
     return cc_buffer_append(out, text, err);

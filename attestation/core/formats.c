@@ -27,6 +27,11 @@ bool cc_format_detect(const cc_evidence *evidence, const cc_format **out, cc_err
         return CC_FAIL(err, CC_ERR_MALFORMED, "the evidence is JSON of no known shape; %s",
                        expected);
     }
+    if (evidence->bytes.len == 0 && evidence->part_count > 0) {
+        return CC_FAIL(err, CC_ERR_MALFORMED,
+                       "the folder has no evidence.bin, token.json or hcl-report.bin; name the "
+                       "evidence's file, and give the folder with --collateral");
+    }
     if (!cc_read_at(evidence->bytes, "evidence", 0, 8, &start, err)) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the evidence is %s; %s",
                        evidence->bytes.len == 0 ? "empty" : "too short", expected);

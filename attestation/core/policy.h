@@ -62,7 +62,6 @@ struct cc_policy {
         unsigned vmpls;    /* Bit n allows VMPL n. */
         unsigned products; /* Bit n allows cc_snp_product n. */
         bool require_crl;
-        uint32_t min_guest_svn;
         cc_snp_tcb min_tcb[CC_SNP_PRODUCT_COUNT];
         cc_snp_floors floors;
     } snp;

@@ -84,7 +84,8 @@ static bool read_pcrs(void *policy, json_t *value, cc_error *err) {
 static bool read_version(void *policy, json_t *value, cc_error *err) {
     (void)policy;
     return json_integer_value(value) == POLICY_VERSION ||
-           CC_FAIL(err, CC_ERR_USAGE, "this program reads version %d", POLICY_VERSION);
+           CC_FAIL(err, CC_ERR_USAGE, "expected the number %d, the version that this program reads",
+                   POLICY_VERSION);
 }
 
 static bool read_kind(void *policy, json_t *value, cc_error *err) {
@@ -158,10 +159,6 @@ static bool read_require_crl(void *policy, json_t *value, cc_error *err) {
     return cc_setting_bool(value, &((cc_policy *)policy)->snp.require_crl, err);
 }
 
-static bool read_min_guest_svn(void *policy, json_t *value, cc_error *err) {
-    return cc_setting_number(value, UINT32_MAX, &((cc_policy *)policy)->snp.min_guest_svn, err);
-}
-
 static bool read_min_tcb(void *target, json_t *products, cc_error *err) {
     cc_policy *policy = target;
     if (json_object_size(products) == 0) {
@@ -191,7 +188,7 @@ static bool read_snp(void *policy, json_t *value, cc_error *err) {
         {"vmpls", read_vmpls, false},
         {"products", read_products, false},
         {"require_crl", read_require_crl, false},
-        {"min_guest_svn", read_min_guest_svn, false},
+
         {"min_tcb", read_min_tcb, false},
         {"floors", read_floors, false},
         {0},
@@ -233,26 +230,12 @@ static bool read_allow_service_td(void *policy, json_t *value, cc_error *err) {
     return cc_setting_bool(value, &((cc_policy *)policy)->tdx.allow_service_td, err);
 }
 
-static bool read_attribute(void *mask, json_t *value, cc_error *err) {
-    uint32_t bit = 0;
-    if (!cc_setting_number(value, 63, &bit, err)) {
-        return false;
-    }
-    *(uint64_t *)mask |= UINT64_C(1) << bit;
-    return true;
-}
-
-static bool read_attributes(uint64_t *mask, json_t *value, cc_error *err) {
-    *mask = 0;
-    return cc_setting_each(mask, value, read_attribute, err);
-}
-
 static bool read_required_attributes(void *policy, json_t *value, cc_error *err) {
-    return read_attributes(&((cc_policy *)policy)->tdx.required_attributes, value, err);
+    return cc_setting_bits(value, &((cc_policy *)policy)->tdx.required_attributes, err);
 }
 
 static bool read_forbidden_attributes(void *policy, json_t *value, cc_error *err) {
-    return read_attributes(&((cc_policy *)policy)->tdx.forbidden_attributes, value, err);
+    return cc_setting_bits(value, &((cc_policy *)policy)->tdx.forbidden_attributes, err);
 }
 
 static bool read_tdx(void *policy, json_t *value, cc_error *err) {

@@ -66,22 +66,25 @@ void cc_pool_free(cc_pool *pool) {
     free(pool);
 }
 
-static bool list_has(const item_list *list, size_t count, const cc_fingerprint *fingerprint) {
+static item *list_find(const item_list *list, size_t count, const cc_fingerprint *fingerprint) {
     for (size_t i = 0; i < count; i++) {
         if (memcmp(&list->items[i]->fingerprint, fingerprint, sizeof *fingerprint) == 0) {
-            return true;
+            return list->items[i];
         }
     }
-    return false;
+    return NULL;
+}
+
+static item *find(const cc_pool *pool, const cc_fingerprint *fingerprint) {
+    item *found = NULL;
+    for (size_t type = 0; pool != NULL && found == NULL && type < TYPE_COUNT; type++) {
+        found = list_find(&pool->lists[type], pool->lists[type].count, fingerprint);
+    }
+    return found;
 }
 
 bool cc_pool_has(const cc_pool *pool, const cc_fingerprint *fingerprint) {
-    for (size_t type = 0; type < TYPE_COUNT; type++) {
-        if (list_has(&pool->lists[type], pool->lists[type].count, fingerprint)) {
-            return true;
-        }
-    }
-    return false;
+    return find(pool, fingerprint) != NULL;
 }
 
 static bool share(cc_pool *pool, item_type type, item *it, cc_error *err) {
@@ -119,13 +122,17 @@ static bool item_new(const cc_pool *pool, const cc_fingerprint *fingerprint, siz
     return true;
 }
 
-bool cc_pool_add_der(cc_pool *pool, cc_bytes der, cc_error *err) {
+bool cc_pool_add_der(cc_pool *pool, cc_bytes der, const cc_pool *parsed, cc_error *err) {
     cc_fingerprint fingerprint;
     if (!cc_fingerprint_make("der", &der, 1, &fingerprint, err)) {
         return false;
     }
     if (cc_pool_has(pool, &fingerprint)) {
         return true;
+    }
+    item *known = find(parsed, &fingerprint);
+    if (known != NULL) {
+        return share(pool, known->cert != NULL ? CERTS : CRLS, known, err);
     }
     CC_AUTO(item) *it = NULL;
     if (!item_new(pool, &fingerprint, der.len * DER_WEIGHT, &it, err)) {
@@ -180,7 +187,7 @@ static bool merge(cc_pool *pool, const cc_pool *other, bool only_anchors, cc_err
         for (size_t i = 0; i < other->lists[type].count; i++) {
             item *it = other->lists[type].items[i];
             if ((!only_anchors || is_anchor(it)) &&
-                !list_has(&pool->lists[type], before, &it->fingerprint) &&
+                list_find(&pool->lists[type], before, &it->fingerprint) == NULL &&
                 !share(pool, type, it, err)) {
                 return false;
             }

@@ -33,8 +33,12 @@ CC_DEFINE_DROP(cc_pool, cc_pool_free)
 /* Adds all that `bytes` holds, but no item twice. CC_ERR_NOT_FOUND if it holds nothing known. */
 CC_MUST_USE bool cc_pool_add(cc_pool *pool, cc_bytes bytes, cc_error *err);
 
+/* The same, sharing the certificates and CRLs that `parsed` has, which may be NULL. */
+CC_MUST_USE bool cc_pool_add_reusing(cc_pool *pool, cc_bytes bytes, const cc_pool *parsed,
+                                     cc_error *err);
+
 /* What cc_pool_add() is built on: one DER object, and one document, whose `json` it shares. */
-CC_MUST_USE bool cc_pool_add_der(cc_pool *pool, cc_bytes der, cc_error *err);
+CC_MUST_USE bool cc_pool_add_der(cc_pool *pool, cc_bytes der, const cc_pool *parsed, cc_error *err);
 CC_MUST_USE bool cc_pool_add_document(cc_pool *pool, cc_document_kind kind, cc_bytes body,
                                       cc_bytes signature, json_t *json, cc_error *err);
 

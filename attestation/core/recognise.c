@@ -16,6 +16,7 @@
 
 typedef struct {
     cc_pool *pool;
+    const cc_pool *parsed;
     size_t found;
     unsigned wrappings;
 } scan;
@@ -71,7 +72,7 @@ static bool scan_der(scan *s, cc_bytes bytes, cc_error *err) {
         }
         cc_bytes der;
         if (!cc_read_bytes(&bytes, "DER", (size_t)(contents - bytes.data + len), &der, err) ||
-            !cc_pool_add_der(s->pool, der, err)) {
+            !cc_pool_add_der(s->pool, der, s->parsed, err)) {
             return false;
         }
         s->found++;
@@ -265,13 +266,17 @@ static bool scan_bytes(scan *s, cc_bytes bytes, cc_error *err) {
 }
 /* NOLINTEND(misc-no-recursion) */
 
-bool cc_pool_add(cc_pool *pool, cc_bytes bytes, cc_error *err) {
+bool cc_pool_add_reusing(cc_pool *pool, cc_bytes bytes, const cc_pool *parsed, cc_error *err) {
     if (bytes.len > CC_INPUT_MAX) {
         return CC_FAIL(err, CC_ERR_LIMIT, "collateral of %zu bytes is over the limit of %zu",
                        bytes.len, CC_INPUT_MAX);
     }
-    scan s = {.pool = pool};
+    scan s = {.pool = pool, .parsed = parsed};
     return scan_bytes(&s, bytes, err) &&
            (s.found > 0 || CC_FAIL(err, CC_ERR_NOT_FOUND,
                                    "found no certificate, CRL, signed Intel JSON or key set"));
+}
+
+bool cc_pool_add(cc_pool *pool, cc_bytes bytes, cc_error *err) {
+    return cc_pool_add_reusing(pool, bytes, NULL, err);
 }

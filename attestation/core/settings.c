@@ -71,6 +71,20 @@ bool cc_setting_number(const json_t *value, uint32_t max, uint32_t *out, cc_erro
     return true;
 }
 
+static bool read_bit(void *bits, json_t *value, cc_error *err) {
+    uint32_t bit = 0;
+    if (!cc_setting_number(value, 63, &bit, err)) {
+        return false;
+    }
+    *(uint64_t *)bits |= UINT64_C(1) << bit;
+    return true;
+}
+
+bool cc_setting_bits(json_t *value, uint64_t *out, cc_error *err) {
+    *out = 0;
+    return cc_setting_each(out, value, read_bit, err);
+}
+
 bool cc_setting_string(const json_t *value, const char **out, cc_error *err) {
     *out = json_string_value(value);
     return *out != NULL || CC_FAIL(err, CC_ERR_USAGE, "expected a string");

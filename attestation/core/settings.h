@@ -25,6 +25,9 @@ CC_MUST_USE bool cc_setting_bool(const json_t *value, bool *out, cc_error *err);
 CC_MUST_USE bool cc_setting_number(const json_t *value, uint32_t max, uint32_t *out, cc_error *err);
 CC_MUST_USE bool cc_setting_string(const json_t *value, const char **out, cc_error *err);
 
+/* A list of bit numbers, as a mask. */
+CC_MUST_USE bool cc_setting_bits(json_t *value, uint64_t *out, cc_error *err);
+
 /* Copies a string that is not empty and fits in `size` bytes with its NUL. */
 CC_MUST_USE bool cc_setting_text(const json_t *value, size_t size, char *out, cc_error *err);
 CC_MUST_USE bool cc_setting_time(const json_t *value, time_t *out, cc_error *err);

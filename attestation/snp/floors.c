@@ -70,21 +70,12 @@ static bool read_min(void *target, json_t *value, cc_error *err) {
     return cc_snp_tcb_raise(&row->min, row->product, value, err);
 }
 
-static bool read_bit(void *bits, json_t *value, cc_error *err) {
-    uint32_t bit = 0;
-    if (!cc_setting_number(value, 63, &bit, err)) {
-        return false;
-    }
-    *(uint64_t *)bits |= UINT64_C(1) << bit;
-    return true;
-}
-
 static bool read_platform_bits(void *row, json_t *value, cc_error *err) {
-    return cc_setting_each(&((cc_snp_floor *)row)->platform_bits, value, read_bit, err);
+    return cc_setting_bits(value, &((cc_snp_floor *)row)->platform_bits, err);
 }
 
 static bool read_mitigation_bits(void *row, json_t *value, cc_error *err) {
-    return cc_setting_each(&((cc_snp_floor *)row)->mitigation_bits, value, read_bit, err);
+    return cc_setting_bits(value, &((cc_snp_floor *)row)->mitigation_bits, err);
 }
 
 static bool read_advisory(void *row, json_t *value, cc_error *err) {

@@ -137,12 +137,6 @@ static bool check_product(cc_appraisal *appraisal, cc_snp_product product) {
                      cc_snp_product_name(product));
 }
 
-static bool check_guest_svn(cc_appraisal *appraisal, uint32_t svn) {
-    uint32_t min = appraisal->policy->snp.min_guest_svn;
-    return svn >= min || CC_REJECT(appraisal, CC_REASON_POLICY, "guest-svn",
-                                   "the guest's SVN is %u, and the policy needs %u", svn, min);
-}
-
 static bool check_chip(cc_appraisal *appraisal, cc_bytes chip) {
     if (cc_bytes_all_zero(chip) && cc_policy_expects(appraisal->policy, CC_FIELD_CHIP)) {
         return CC_REJECT(appraisal, CC_REASON_POLICY, CC_CHECK_CHIP,
@@ -158,7 +152,7 @@ bool cc_snp_apply_policy(cc_appraisal *appraisal, const cc_snp_report *report,
            cc_appraise_migration(appraisal, (report->policy & CC_SNP_POLICY_MIGRATION) != 0,
                                  "policy bit 18") &&
            check_vmpl(appraisal, report->vmpl) && check_product(appraisal, product) &&
-           check_tcb(appraisal, report, product) && check_guest_svn(appraisal, report->guest_svn) &&
+           check_tcb(appraisal, report, product) &&
            check_chip(appraisal, CC_BYTES_OF(report->chip_id)) &&
            cc_appraise_field(appraisal, CC_FIELD_MEASUREMENT, CC_BYTES_OF(report->measurement)) &&
            cc_appraise_padded_field(appraisal, CC_FIELD_HOST_DATA, CC_BYTES_OF(report->host_data));

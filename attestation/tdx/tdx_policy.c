@@ -111,10 +111,10 @@ static bool appraise_least_svns(cc_appraisal *appraisal, const cc_tdx_body *body
     const uint8_t *least = appraisal->policy->tdx.min_tee_tcb_svn;
     for (size_t i = 0; i < CC_TDX_SVN_COUNT; i++) {
         if (body->tee_tcb_svn[i] < least[i]) {
-            return cc_appraise_old_tcb(appraisal,
-                                       "the policy expects TEE_TCB_SVN byte %zu to be at least %u, "
-                                       "found %u; have the host updated and launch the TD again",
-                                       i, least[i], body->tee_tcb_svn[i]);
+            return CC_REJECT(appraisal, CC_REASON_TCB, CC_CHECK_TCB,
+                             "the policy expects TEE_TCB_SVN byte %zu to be at least %u, "
+                             "found %u; have the host updated and launch the TD again",
+                             i, least[i], body->tee_tcb_svn[i]);
         }
     }
     return true;
@@ -123,12 +123,11 @@ static bool appraise_least_svns(cc_appraisal *appraisal, const cc_tdx_body *body
 /* Intel goes on signing old evaluations, under which a vulnerable platform is still UpToDate. */
 static bool appraise_evaluation(cc_appraisal *appraisal, unsigned found) {
     unsigned least = appraisal->policy->tdx.min_evaluation_number;
-    if (found < least &&
-        !cc_appraise_old_tcb(appraisal,
-                             "the policy expects collateral of TCB evaluation %u or later, found "
-                             "%u; fetch current collateral",
-                             least, found)) {
-        return false;
+    if (found < least) {
+        return CC_REJECT(appraisal, CC_REASON_TCB, CC_CHECK_TCB,
+                         "the policy expects collateral of TCB evaluation %u or later, found %u; "
+                         "fetch current collateral",
+                         least, found);
     }
     const cc_tdx_floor *floor = &appraisal->policy->tdx.floor;
     if (found >= floor->evaluation_number || appraisal->at < floor->since) {

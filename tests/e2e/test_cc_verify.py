@@ -196,6 +196,7 @@ class InputTest(Fixture):
         self.write("case/collateral/README", b"[notes]\nNot collateral.")
         os.mkfifo(self.folder / "case/collateral/pipe")
         self.accepts("case", *TRUSTED)
+        self.rejects("malformed", ".", *TRUSTED, saying="the folder has no evidence.bin")
 
     def test_forms_of_crl(self):
         crl = self.read("crl-revoking.der")

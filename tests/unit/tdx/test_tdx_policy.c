@@ -137,6 +137,12 @@ static void a_waiver_covers_only_a_known_old_tcb(void **state) {
     f->platform = (cc_sim_tdx_platform){.out_of_date = true};
     expect_accept(f);
     assert_true(has_warning(f, "OutOfDate"));
+    f->policy->tdx.min_evaluation_number = CC_SIM_TDX_EVALUATION_NUMBER + 1;
+    expect_reject(f, "tcb", CC_CHECK_TCB, "or later");
+    f->policy->tdx.min_evaluation_number = 0;
+    f->policy->tdx.min_tee_tcb_svn[2] = CURRENT + 1;
+    expect_reject(f, "tcb", CC_CHECK_TCB, "at least");
+    f->policy->tdx.min_tee_tcb_svn[2] = 0;
     f->at += 2 * DAY_S;
     expect_reject(f, "tcb", CC_CHECK_TCB, "OutOfDate");
 }

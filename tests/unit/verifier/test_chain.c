@@ -1,4 +1,6 @@
 /* Path validation and revocation. Each path is also put to X509_verify_cert(), which must agree. */
+#include <openssl/x509v3.h>
+
 #include "attestation/core/signature.h"
 #include "attestation/core/verdict.h"
 #include "attestation/simulator/pki.h"
@@ -131,14 +133,19 @@ static void issuer_that_is_no_ca(void **state) {
     assert_path("chain", "ca is not allowed to issue");
 }
 
-static void issuer_whose_key_may_not_sign_certificates(void **state) {
-    (void)state;
+static void issue_ca_with_key_usage(const char *der) {
     const cc_sim_extension extensions[] = {
-        {"2.5.29.19", {(const uint8_t *)"\x30\x03\x01\x01\xff", 5}, true}, /* CA:TRUE */
-        {"2.5.29.15", {(const uint8_t *)"\x03\x02\x07\x80", 4}, true},     /* digitalSignature */
+        {"2.5.29.19", cc_bytes_of_text("\x30\x03\x01\x01\xff"), true}, /* CA:TRUE */
+        {"2.5.29.15", cc_bytes_of_text(der), true},
     };
     t.specs[CA] = (cc_sim_cert_spec){"ca", .extensions = extensions, .extension_count = 2};
     issue();
+    t.specs[CA] = (cc_sim_cert_spec){0};
+}
+
+static void issuer_whose_key_may_not_sign_certificates(void **state) {
+    (void)state;
+    issue_ca_with_key_usage("\x03\x02\x07\x80"); /* digitalSignature */
     assert_path("chain", "ca is not allowed to issue");
 }
 
@@ -153,6 +160,17 @@ static void unknown_critical_extension(void **state) {
     (void)state;
     t.specs[LEAF].extensions = &(cc_sim_extension){"1.2.3.4", cc_bytes_of_text("x"), true};
     t.specs[LEAF].extension_count = 1;
+    issue();
+    assert_path("chain", "critical extension");
+}
+
+static void name_constraints(void **state) {
+    (void)state;
+    /* Permits only the directory name CN=x. */
+    cc_bytes only_x = cc_bytes_of_text("\x30\x14\xa0\x12\x30\x10\xa4\x0e\x30\x0c\x31\x0a"
+                                       "\x30\x08\x06\x03\x55\x04\x03\x0c\x01x");
+    t.specs[CA].extensions = &(cc_sim_extension){"2.5.29.30", only_x, true};
+    t.specs[CA].extension_count = 1;
     issue();
     assert_path("chain", "critical extension");
 }
@@ -240,6 +258,32 @@ static void crls_from_worst_to_best_to_revoking(void **state) {
     assert_revocation("chain", "leaf is revoked");
 }
 
+static void crl_of_limited_scope(void **state) {
+    (void)state;
+    issue();
+    CC_AUTO(cc_buffer) der = {0};
+    ASSERT_OK(cc_sim_crl_issue(&t.ids[CA], &(cc_sim_crl_spec){0}, &der, &err));
+    const uint8_t *start = der.data;
+    CC_AUTO(X509_CRL) *whole = d2i_X509_CRL(NULL, &start, (long)der.len);
+    X509_EXTENSION *scope =
+        X509V3_EXT_conf_nid(NULL, NULL, NID_issuing_distribution_point, "critical,onlyCA:TRUE");
+    uint8_t *limited = NULL;
+    assert_true(X509_CRL_add_ext(whole, scope, -1) &&
+                X509_CRL_sign(whole, t.ids[CA].key, EVP_sha256()) > 0);
+    size_t len = (size_t)i2d_X509_CRL(whole, &limited);
+    ASSERT_OK(cc_pool_add(t.appraisal.pool, (cc_bytes){limited, len}, &err));
+    OPENSSL_free(limited);
+    X509_EXTENSION_free(scope);
+    assert_revocation("signature", "not a complete list");
+}
+
+static void crl_by_a_key_that_may_not_sign_one(void **state) {
+    (void)state;
+    issue_ca_with_key_usage("\x03\x02\x02\x04"); /* keyCertSign */
+    add_crl(&t.ids[CA], (cc_sim_crl_spec){0});
+    assert_revocation("signature", "signed by it");
+}
+
 static void signature_is_for_one_message_key_and_scheme(void **state) {
     (void)state;
     issue();
@@ -285,12 +329,15 @@ int main(void) {
         TEST(issuer_whose_key_may_not_sign_certificates),
         TEST(path_that_is_too_long),
         TEST(unknown_critical_extension),
+        TEST(name_constraints),
         TEST(weak_digest),
         TEST(signature_by_another_key),
         TEST(path_among_namesakes),
         TEST(crowd_of_issuers_that_certify_each_other),
         TEST(vcek_issued_by_the_asvk),
         TEST(crls_from_worst_to_best_to_revoking),
+        TEST(crl_of_limited_scope),
+        TEST(crl_by_a_key_that_may_not_sign_one),
         TEST(signature_is_for_one_message_key_and_scheme),
         TEST(remembered_signature_is_for_one_issuer),
         TEST(point_off_the_curve),

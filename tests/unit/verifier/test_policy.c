@@ -90,7 +90,7 @@ static void mistakes_are_named_and_change_nothing(void **state) {
     ASSERT_FAILS(apply(policy, "'version': 1"), CC_ERR_MALFORMED, "duplicate");
     ASSERT_FAILS(cc_policy_read_json(policy, "{}", 2, &err), CC_ERR_USAGE, "'version' is missing");
     ASSERT_FAILS(cc_policy_read_json(policy, "{\"version\":2}", 13, &err), CC_ERR_USAGE,
-                 "reads version 1");
+                 "expected the number 1");
 }
 
 static void copies_are_independent_and_kinds_only_narrow(void **state) {

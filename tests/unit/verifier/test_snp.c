@@ -355,10 +355,8 @@ static void waiver_is_shown_and_expires(void **state) {
     ASSERT_REJECTS(verify_report(), "tcb", CC_CHECK_TCB, "the policy needs snp 21");
 }
 
-static void kind_product_and_guest_svn(void **state) {
+static void kind_and_product(void **state) {
     (void)state;
-    set_policy("\"snp\": {\"min_guest_svn\": 1}");
-    ASSERT_REJECTS(verify_report(), "policy", "guest-svn", "needs 1");
     set_policy("\"snp\": {\"products\": [\"Milan\", \"Turin\"]}");
     ASSERT_REJECTS(verify_report(), "policy", CC_CHECK_PRODUCT, "Genoa");
     ASSERT_OK(cc_policy_require_kind(t.policy, "tdx", &err));
@@ -477,7 +475,7 @@ int main(void) {
         TEST(floors_hold_for_each_of_the_four_tcbs),
         TEST(floors_of_bits_and_steppings),
         TEST(waiver_is_shown_and_expires),
-        TEST(kind_product_and_guest_svn),
+        TEST(kind_and_product),
         TEST(each_expected_field),
         TEST(short_report_data_is_no_prefix_match),
         TEST(expected_field_that_snp_lacks),
