@@ -3,6 +3,7 @@
 #include "attestation/core/pcr.h"
 #include "attestation/nvidia/nras_request.h"
 #include "attestation/nvidia/nvidia.h"
+#include "attestation/services/services.h"
 
 #define KIND "nvidia-gpu"
 
@@ -74,10 +75,11 @@ static void record_genuine(cc_appraisal *appraisal, const cc_gpu_device *devices
 
 static bool appraise_measurements(cc_appraisal *appraisal, const cc_gpu_device *devices,
                                   size_t count, cc_error *err) {
-    if (appraisal->services != NULL) {
+    /* NRAS learns which GPUs we check, so it is asked only by those who name it. */
+    if (appraisal->services != NULL && cc_nras_named(appraisal->services)) {
         return cc_nras_request_appraisal(appraisal, devices, count, err);
     }
-    cc_appraisal_skip(appraisal, CC_CHECK_NRAS, "the verifier is offline");
+    cc_appraisal_skip(appraisal, CC_CHECK_NRAS, "NRAS was not asked");
     cc_appraisal_warn(appraisal,
                       "the GPU's measurements were not appraised, nor its debug mode or "
                       "revocation checked; for that go online, with --nras-url " CC_NRAS_ISSUER);

@@ -17,6 +17,7 @@ struct cc_services {
     cc_base_url kds, pcs, nras;
     char *proxy, *ca_file, *cache_dir, *bundle_dir;
     cc_buffer nras_authorization; /* A header line, or empty. */
+    bool nras_named;
     bool offline;
     int64_t timeout_ms;
 };

@@ -7,6 +7,10 @@ static bool is_direct(const cc_services *services) {
     return !services->nras.tls;
 }
 
+bool cc_nras_named(const cc_services *services) {
+    return services->nras_named;
+}
+
 bool cc_nras_keys(cc_services *services, cc_reply_check check, cc_fetched *out, cc_error *err) {
     cc_item item = {
         .what = "the NRAS key set",

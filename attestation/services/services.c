@@ -68,6 +68,7 @@ bool cc_services_new(const cc_services_options *options, cc_services **out, cc_e
     if (services == NULL) {
         return CC_FAIL_MEMORY(err);
     }
+    services->nras_named = options->nras_url != NULL;
     services->offline = options->offline;
     services->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : CC_SERVICES_TIMEOUT_MS;
     if (!read_urls(services, options, err) || !read_nras_key(services, err) ||

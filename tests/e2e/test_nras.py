@@ -184,6 +184,11 @@ class Service(NrasCase):
                              "collateral-missing", "offline")
         self.assertEqual(self.nras.requests, [])
 
+    def test_nras_is_asked_only_when_named(self):
+        result = self.verify(self.cases / "hopper-550", "--proxy", self.nras.url, "--timeout", "1")
+        self.assertIn("not appraised", str(self.assert_accepted(result)["warnings"]))
+        self.assertEqual(self.nras.requests, [])
+
     def test_the_answer_is_about_our_nonce(self):
         self.nras.overall = {"eat_nonce": NONCE}
         self.assert_rejected(self.ask(), "binding", NONCE)
