@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/klog.h>
 #include <sys/mman.h>
 
@@ -12,13 +13,16 @@
 #define SYSLOG_ACTION_READ_ALL 3
 
 void cc_guest_log(const char *format, ...) {
-    char line[512];
+    char line[512] = "cc-init: ";
+    size_t used = strlen(line);
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(line, sizeof line, format, args);
+    (void)vsnprintf(line + used, sizeof line - used - 1, format, args);
     va_end(args);
     CC_AUTO_CLOSE int fd = open("/dev/kmsg", O_WRONLY | O_CLOEXEC);
-    (void)dprintf(fd, "cc-init: %s\n", line);
+    used = strlen(line);
+    line[used++] = '\n';
+    (void)cc_io_try_write(fd, (cc_bytes){(const uint8_t *)line, used});
 }
 
 int cc_guest_log_open(void) {

@@ -14,14 +14,19 @@
 typedef struct {
     cc_call *call;
     cc_process *process;
-    size_t which;
+    size_t which; /* The output's index; for a call, its STREAM or the INPUT that it feeds. */
 } purpose;
+
+enum {
+    STREAM,
+    INPUT
+};
 
 enum {
     STREAMS,
     SIGNALS,
     FIXED,
-    WATCHED_MAX = FIXED + CC_SUPERVISOR_MAX_CALLS + 2 * CC_SUPERVISOR_MAX_PROCESSES
+    WATCHED_MAX = FIXED + 2 * CC_SUPERVISOR_MAX_CALLS + 2 * CC_SUPERVISOR_MAX_PROCESSES
 };
 
 typedef struct {
@@ -39,8 +44,9 @@ static void watch_all(watch_list *list, cc_supervisor *supervisor) {
     for (size_t i = 0; i < CC_COUNT(supervisor->calls); i++) {
         cc_call *call = &supervisor->calls[i];
         if (call->state == CC_CALL_FEEDING) {
-            watch(list, call->process->child.input, POLLOUT, (purpose){.call = call});
-        } else if (call->state != CC_CALL_FREE) {
+            watch(list, call->process->child.input, POLLOUT, (purpose){call, NULL, INPUT});
+        }
+        if (call->state != CC_CALL_FREE) {
             int events = call->outbound.len > 0 ? POLLOUT : 0;
             watch(list, call->fd, call->state == CC_CALL_READING ? POLLIN : events,
                   (purpose){.call = call});
@@ -58,13 +64,15 @@ static void serve(cc_supervisor *supervisor, purpose what, short events) {
     cc_call *call = what.call;
     if (call == NULL) {
         cc_process_read_output(what.process, what.which);
+    } else if (what.which == INPUT) {
+        if (call->state == CC_CALL_FEEDING) {
+            cc_process_feed(call);
+        }
     } else if (call->state == CC_CALL_READING) {
         if (cc_call_receive(call)) {
             cc_request_serve(supervisor, call);
         }
-    } else if (call->state == CC_CALL_FEEDING) {
-        cc_process_feed(call);
-    } else if ((events & (POLLHUP | POLLERR)) != 0 && call->state == CC_CALL_FOLLOWING) {
+    } else if ((events & (POLLHUP | POLLERR)) != 0) {
         cc_call_end(call);
     } else if (call->state != CC_CALL_FREE) {
         cc_call_flush(call);

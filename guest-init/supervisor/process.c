@@ -5,7 +5,7 @@
 #include "guest-init/supervisor/call.h"
 
 #define READ_SIZE ((size_t)64 << 10)
-#define DRAIN_MAX ((size_t)2 << 20) /* What two pipes can hold. */
+#define DRAIN_MAX ((size_t)1 << 20) /* What a pipe can hold. */
 
 cc_process *cc_process_find(cc_supervisor *supervisor, pid_t pid) {
     for (size_t i = 0; pid > 0 && i < CC_COUNT(supervisor->processes); i++) {
@@ -42,11 +42,11 @@ void cc_process_read_output(cc_process *process, size_t which) {
     if (count < 0 && errno == EAGAIN && !is_draining(process)) {
         return;
     }
-    if (count <= 0 || process->drained > DRAIN_MAX) {
+    if (count <= 0 || process->drained[which] > DRAIN_MAX) {
         cc_close(&process->child.output[which]);
         return;
     }
-    process->drained += is_draining(process) ? (size_t)count : 0;
+    process->drained[which] += is_draining(process) ? (size_t)count : 0;
     if (process->reader != NULL) {
         cc_call_type type = which == 1 ? CC_CALL_STDERR : CC_CALL_STDOUT;
         cc_call_send(process->reader, process->terminal ? CC_CALL_PTY : type,

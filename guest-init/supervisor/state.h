@@ -17,8 +17,8 @@ typedef struct {
     bool ends_at_exit; /* Do not wait for others who hold its output open. */
     bool exited;
     int status;
-    size_t drained;  /* Output read since it exited. */
-    cc_call *reader; /* NULL once the caller has gone; output is then discarded. */
+    size_t drained[2]; /* Output read since it exited. */
+    cc_call *reader;   /* NULL once the caller has gone; output is then discarded. */
 } cc_process;
 
 typedef enum {
