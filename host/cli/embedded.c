@@ -13,7 +13,8 @@
 #include "host/home/home.h"
 
 #define START_TIMEOUT_MS 30000
-#define LOG_MAX (1 << 20) /* At a start, a longer log becomes broker.log.old. */
+#define STOP_TIMEOUT_MS 180000 /* A launch finishes its fetches of collateral first. */
+#define LOG_MAX (1 << 20)      /* At a start, a longer log becomes broker.log.old. */
 
 static bool open_log(const char *home, int *out, cc_error *err) {
     cc_path path;
@@ -93,7 +94,7 @@ bool cc_embedded_connect(cc_client **out, cc_error *err) {
 /* The broker holds the home's lock until its last VM is gone. */
 static bool await_exit(const char *home, cc_error *err) {
     CC_AUTO_CLOSE int lock = -1;
-    cc_deadline end = cc_deadline_in(START_TIMEOUT_MS);
+    cc_deadline end = cc_deadline_in(STOP_TIMEOUT_MS);
     while (!cc_home_lock(home, &lock, err)) {
         if (err->code != CC_ERR_CONFLICT || cc_deadline_left_ms(end) == 0) {
             return false;

@@ -79,15 +79,17 @@ static bool send_chunk(const cc_forwarder *self, cc_bytes chunk, cc_error *err) 
 
 static bool copy_input(const cc_forwarder *self, cc_error *err) {
     CC_AUTO(cc_buffer) chunk = {0};
+    bool in_line = false;
     for (bool ended = false; !ended;) {
         if (!read_chunk(self, &chunk, &ended, err) ||
             (chunk.len > 0 && !send_chunk(self, cc_buffer_bytes(&chunk), err))) {
             return false;
         }
+        in_line = chunk.len > 0 ? chunk.data[chunk.len - 1] != '\n' : in_line;
     }
-    /* A terminal cannot be half closed; Ctrl-D is how its input ends. */
+    /* A terminal cannot be half closed; Ctrl-D ends its input, once any open line is sent. */
     return self->terminal
-               ? send_chunk(self, cc_bytes_of_text("\x04"), err)
+               ? send_chunk(self, cc_bytes_of_text(in_line ? "\x04\x04" : "\x04"), err)
                : cc_client_call(self->input.client, "POST", RPC "CloseStdin", NULL,
                                 json_pack("{s:{s:I}}", "process", "pid", self->pid), NULL, err);
 }

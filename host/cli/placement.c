@@ -90,10 +90,6 @@ bool cc_placement_defaults(json_t *placement, cc_error *err) {
 }
 
 static bool detect_tee(json_t *placement, cc_error *err) {
-    if (json_object_get(placement, "via") != NULL) {
-        return CC_FAIL(err, CC_ERR_USAGE,
-                       "with --via, name the TEE that the host must prove: --tee snp or --tee tdx");
-    }
     cc_tee tee;
     if (!cc_doctor_detect(&tee, err)) {
         return CC_FAIL(err, err->code,
@@ -118,13 +114,19 @@ static bool launcher_needs(const char *variable) {
 }
 
 bool cc_placement_finish(json_t *placement, cc_error *err) {
+    /* Before the defaults: a CC_TEE=sim that was meant for this machine must not give secrets to
+     * another. */
+    bool via = json_object_get(placement, "via") != NULL;
+    if (via && json_object_get(placement, "tee") == NULL) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "with --via, name the TEE that the host must prove: --tee snp or --tee tdx");
+    }
     if (!cc_placement_defaults(placement, err) ||
         (json_object_get(placement, "tee") == NULL && !detect_tee(placement, err))) {
         return false;
     }
     /* The broker may have been started long ago, from another shell. A --via command is the
      * user's own, and gets all that it would get here. */
-    bool via = json_object_get(placement, "via") != NULL;
     json_t *environment = json_array();
     for (char **variable = environ; *variable != NULL; variable++) {
         if (via || launcher_needs(*variable)) {

@@ -54,9 +54,6 @@ void cc_report_sandbox(const json_t *handle, const json_t *attestation, bool ver
         report_checks(attestation);
         report_protections(json_object_get(attestation, "host"));
     }
-    if (json_is_true(json_object_get(attestation, "simulated"))) {
-        cc_say("the TEE is simulated: the host can read this sandbox and its secrets");
-    }
     const json_t *warnings = json_object_get(json_object_get(attestation, "verdict"), "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         cc_say("warning: %s", json_string_value(json_array_get(warnings, i)));

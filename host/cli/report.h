@@ -4,7 +4,7 @@
 
 #include "common/json.h"
 
-/* Always: that a TEE is simulated, the verdict's warnings, and secrets that were not released.
+/* Always: the verdict's warnings, and secrets that were not released.
  * If `verbose`: each check, the measurement, the host's protections, each secret. */
 void cc_report_sandbox(const json_t *handle, const json_t *attestation, bool verbose);
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "attestation/measure/tee.h"
 #include "common/io.h"
 #include "host/cli/forward.h"
 #include "host/cli/placement.h"
@@ -176,6 +177,13 @@ static bool save_guest_log(const run *self, cc_error *err) {
 }
 
 static bool execute(run *self, int *status, cc_error *err) {
+    cc_tee tee;
+    if (!cc_tee_parse(cc_text_of(json_object_get(self->sandbox, "cc"), "tee"), &tee, err)) {
+        return false;
+    }
+    if (cc_tee_is_simulated(tee)) { /* Now, since a host can take the secrets and hang up. */
+        cc_say("the TEE is simulated: the host can read this sandbox and its secrets");
+    }
     CC_AUTO(json_t) *attestation = NULL;
     if (!cc_session_open(&self->session, self->sandbox, err) ||
         !cc_session_attestation(&self->session, &attestation, err)) {
@@ -195,6 +203,7 @@ int cc_command_run(int argc, char **argv) {
     CC_AUTO(run) self = {0};
     cc_error err;
     int status = 0;
+    (void)signal(SIGINT, SIG_DFL); /* A script's background job inherits it ignored. */
     if (parse(&self, argc, argv, &err) &&
         (self.help ? fputs(help, stdout) >= 0 : execute(&self, &status, &err))) {
         return status;

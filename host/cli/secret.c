@@ -1,4 +1,5 @@
 /* cc-sandbox secret: set, ls, rm. */
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <termios.h>
@@ -10,6 +11,8 @@
 #include "host/cli/embedded.h"
 
 #define VALUE_MAX ((size_t)64 << 10)
+#define TERMINAL_LINE_MAX 4096
+#define PASTE_MS 200
 
 static const char help[] =
     "Usage: cc-sandbox secret set NAME [--release | --host HOST...]\n"
@@ -35,10 +38,15 @@ static bool ask(const char *name, struct termios settings, cc_buffer *value, cc_
     size_t got = 0;
     bool read = cc_buffer_reserve(value, VALUE_MAX, err) &&
                 cc_io_read_some(STDIN_FILENO, value->data, VALUE_MAX, CC_NEVER, &got, err);
+    /* Without line editing, the rest of a pasted value shows even if it ends in no line break. */
+    quiet.c_lflag &= ~(tcflag_t)ICANON;
+    cc_error ignored;
+    bool cut = got >= TERMINAL_LINE_MAX || tcsetattr(STDIN_FILENO, TCSANOW, &quiet) != 0 ||
+               cc_io_wait(STDIN_FILENO, POLLIN, cc_deadline_in(PASTE_MS), &ignored);
     (void)tcsetattr(STDIN_FILENO, TCSAFLUSH, &settings);
     cc_buffer_set_len(value, got);
-    return read && (got < 4096 || CC_FAIL(err, CC_ERR_USAGE,
-                                          "a terminal cuts a line this long: pipe the value in"));
+    return read && (!cut || CC_FAIL(err, CC_ERR_USAGE,
+                                    "a terminal gives only one short line: pipe this value in"));
 }
 
 static bool read_value(const char *name, json_t **out, cc_error *err) {

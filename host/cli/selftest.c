@@ -16,6 +16,7 @@
 #include "host/link/vm.h"
 
 #define RANDOM_SIZE 16
+#define NAME_PREFIX "CC_SELFTEST_"
 
 static const char help[] =
     "Usage: cc-sandbox selftest [OPTION]... [--json]\n"
@@ -147,13 +148,17 @@ static bool search_dump(selftest *self, const char *path, cc_error *err) {
            CC_FAIL_MEMORY(err);
 }
 
+static bool dump_path(const char *name, cc_path *out, cc_error *err) {
+    return cc_path_cache("selftest", out, err) &&
+           cc_path_format(out, err, "%s/%s.dump", out->text, name);
+}
+
 /* Returns whether a guest was accepted. Without that, refusals would show nothing. */
 static bool try_main_job(selftest *self) {
     cc_error err;
     cc_path dump;
     bool remote = json_object_get(self->placement, "via") != NULL;
-    if (!cc_path_cache("selftest", &dump, &err) ||
-        !cc_path_format(&dump, &err, "%s/%s.dump", dump.text, self->name)) {
+    if (!dump_path(self->name, &dump, &err)) {
         record(self, "boot", "failed", err.message);
         return false;
     }
@@ -181,6 +186,9 @@ static void try_refusal(selftest *self, size_t index) {
     } else if (open_sandbox(self, "fault", fault, &session, &err)) {
         cc_error_set(&err, 0, "ACCEPTED %s", refusals[index].meaning);
     } else if (err.code == CC_ERR_UNTRUSTED &&
+               /* Text from an unattested guest may be the host's, and shows no check of ours. */
+               (strstr(err.message, "unattested") != NULL) ==
+                   (strcmp(fault, "other-broker") == 0) &&
                (strcasestr(err.message, texts[0]) != NULL ||
                 (texts[1] != NULL && strcasestr(err.message, texts[1]) != NULL))) {
         result = "passed";
@@ -189,6 +197,30 @@ static void try_refusal(selftest *self, size_t index) {
         cc_error_prepend(&err, "it failed for another reason");
     }
     record(self, fault, result, err.message);
+}
+
+/* An interrupted run leaves its canary and its dump behind. */
+static bool remove_leftovers(cc_client *client, cc_error *err) {
+    CC_AUTO(json_t) *secrets = NULL;
+    char hour_ago[CC_TIME_SIZE];
+    (void)cc_time_format(time(NULL) - 3600, hour_ago);
+    if (!cc_client_call(client, "GET", "/secrets", NULL, NULL, &secrets, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *secret = json_array_get(secrets, i);
+        const char *name = cc_text_of(secret, "name");
+        cc_path dump;
+        if (strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0 ||
+            strcmp(cc_text_of(secret, "updatedAt"), hour_ago) > 0) {
+            continue;
+        }
+        if (!dump_path(name, &dump, err) || !cc_folder_remove(dump.text, err) ||
+            !cc_client_call(client, "DELETE", "/secrets/%s", name, NULL, NULL, err)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool prepare(selftest *self, int argc, char **argv, cc_error *err) {
@@ -201,13 +233,13 @@ static bool prepare(selftest *self, int argc, char **argv, cc_error *err) {
         !cc_random(&random[0][0], sizeof random, err)) {
         return false;
     }
-    (void)snprintf(self->name, sizeof self->name, "CC_SELFTEST_%s",
+    (void)snprintf(self->name, sizeof self->name, NAME_PREFIX "%s",
                    cc_hex_encode(CC_BYTES_OF(random[0]), hex));
     (void)cc_hex_encode(CC_BYTES_OF(random[1]), self->canary);
     return cc_json_pack(&self->report, err, "{s:s, s:s, s:s, s:b, s:[]}", "version", CC_VERSION,
                         "time", cc_time_format(time(NULL), now), "tee", cc_tee_name(self->tee),
                         "simulated", cc_tee_is_simulated(self->tee), "steps") &&
-           cc_embedded_connect(&self->client, err) &&
+           cc_embedded_connect(&self->client, err) && remove_leftovers(self->client, err) &&
            cc_client_call(self->client, "POST", "/secrets", NULL,
                           json_pack("{s:s, s:s, s:{s:s}}", "name", self->name, "value",
                                     self->canary, "cc", "mode", "release"),

@@ -9,13 +9,15 @@
  *   reuse       answers freshly, from a VM with the kept host data
  *   foreign     answers freshly, from a VM with host data that the broker never issued
  *   noise       sends random bytes as evidence
+ *   babble      is honest, and then answers every call with the bytes of FOLDER/script
  * All that the broker says after the answer is saved, decrypted, in FOLDER/received. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/channel/tls.h"
+#include "common/channel/mux.h"
 #include "common/file.h"
 #include "common/io.h"
 #include "host/launcher/processor.h"
@@ -122,6 +124,19 @@ static bool overhear(const rogue *self, cc_error *err) {
     return cc_file_replace("received", cc_buffer_bytes(&heard), 0600, err);
 }
 
+static int open_script(void *context, cc_service service) {
+    (void)context;
+    (void)service;
+    return open("script", O_RDONLY | O_CLOEXEC);
+}
+
+static bool babble(const rogue *self, cc_error *err) {
+    CC_AUTO(cc_mux) *mux = NULL;
+    return cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err) &&
+           cc_mux_new(self->tls, open_script, NULL, &mux, err) &&
+           (cc_mux_run(mux, -1, CC_NEVER, err) || err->code == CC_ERR_UNAVAILABLE);
+}
+
 static bool run(rogue *self, cc_error *err) {
     CC_AUTO(SSL_CTX) *context = NULL;
     CC_AUTO(cc_buffer) storage = {0};
@@ -134,7 +149,7 @@ static bool run(rogue *self, cc_error *err) {
            cc_challenge_parse(frame.payload, &challenge, err) &&
            make_answer(self, challenge, &answer, err) &&
            cc_tls_send(self->tls, CC_OPENING_EVIDENCE, cc_buffer_bytes(&answer), CC_NEVER, err) &&
-           overhear(self, err);
+           (is(self, "babble") ? babble(self, err) : overhear(self, err));
 }
 
 int main(int argc, char **argv) {

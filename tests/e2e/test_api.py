@@ -2,6 +2,7 @@
 import base64
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -39,6 +40,14 @@ class Api(SandboxCase):
         self.assertEqual(status, 200)
         return list(events(body))
 
+    def begin(self, sandbox, method, body):
+        """Sends a request, and returns its socket unread."""
+        connection = self.connect()
+        connection.sendall(f"POST /process.Process/{method} HTTP/1.1\r\nHost: broker\r\n"
+                           f"Content-Length: {len(body)}\r\nE2b-Sandbox-Id: {sandbox}\r\n\r\n"
+                           .encode() + body)
+        return connection
+
     def test_a_sandboxs_life(self):
         status, handle = self.api("POST", "/v2/sandboxes", {"cc": {"bootTimeout": PATIENCE}})
         self.assertEqual((status, handle["cc"]["simulated"]), (201, True))
@@ -53,15 +62,25 @@ class Api(SandboxCase):
         self.assertIn(measurement, (RELEASE / "manifest.json").read_text())
 
         # A caller that never reads its endless output delays no other, and frees its stream.
-        stalled = self.connect()
-        body = frame(0, b'{"process": {"cmd": "yes"}}')
-        stalled.sendall(b"POST /process.Process/Start HTTP/1.1\r\nHost: b\r\nContent-Length: %d\r\n"
-                        b"E2b-Sandbox-Id: %s\r\n\r\n%s" % (len(body), sandbox.encode(), body))
+        stalled = self.begin(sandbox, "Start", frame(0, b'{"process": {"cmd": "yes"}}'))
         self.assertIn(b"200", stalled.recv(20))
         for count in range(1, 150):  # More than there are slots for streams or commands.
             start, data, end, last = self.run_command(sandbox, f"echo {count}; exit 3")
             self.assertEqual(base64.b64decode(data["event"]["data"]["stdout"]), b"%d\n" % count)
         self.assertEqual((end["event"]["end"]["exitCode"], last), (3, {}))
+
+        # Input that is given up on frees its slot, though the command never reads it.
+        deaf = self.begin(sandbox, "Start", frame(0, b'{"process": {"cmd": "sleep", "args": ["999"]}}'))
+        reply = b""
+        while not (found := re.search(rb'"pid":(\d+)}', reply)):
+            reply += deaf.recv(4096)
+        process = {"pid": int(found[1])}
+        for _ in range(140):
+            with self.begin(sandbox, "SendInput", json.dumps(
+                    {"process": process, "input": {"stdin": "A" * 90000}}).encode()):
+                self.run_command(sandbox, "true")
+        self.assertEqual(self.api("POST", "/process.Process/CloseStdin", {"process": process},
+                                  {"E2b-Sandbox-Id": sandbox}), (200, {}))
 
         status, error = self.api("POST", "/process.Process/SendSignal",
                                  {"process": start["event"]["start"], "signal": "SIGNAL_SIGKILL"},

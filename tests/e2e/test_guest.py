@@ -1,6 +1,7 @@
 """How a booted guest gets its report, and what its workload cannot reach."""
 import time
 
+from link_client import frame
 from sandbox_case import SandboxCase, hostile
 
 # Each line prints a word only if it gets through. The first two are controls, and must.
@@ -69,7 +70,7 @@ class Workload(SandboxCase):
             cat /proc/1/environ >/dev/null 2>&1 || echo closed
             touch /etc/x 2>/dev/null || echo denied; touch ~/x /tmp/x && echo written; date +%s""")
         *facts, clock = done.stdout.decode().split()
-        self.assertEqual(facts, ["1000", "0", "100000", "65536", "cc-supervisor", "CapEff:",
+        self.assertEqual(facts, ["1000", "0", "100000", "65536", "supervisor", "CapEff:",
                                  "0" * 16, "lo", "0", "1", "2", "3", "closed", "denied", "written"])
         self.assertAlmostEqual(int(clock), time.time(), delta=600)
 
@@ -77,3 +78,26 @@ class Workload(SandboxCase):
         listing = self.shell("for fd in /proc/1/fd/*; do readlink $fd; done", "--user", "root")
         kinds = {line.split(":")[0] for line in listing.stdout.decode().split()}
         self.assertEqual(kinds, {"/dev/null", "socket", "pipe", "anon_inode"})
+
+
+class HostileSupervisor(SandboxCase):
+    """The workload can take over its supervisor, so the broker believes nothing that it sends."""
+
+    def answer(self, script, status=125):
+        (self.folder / "script").write_bytes(script)
+        return self.shell("true", *self.rogue("babble"), status=status)
+
+    def test_each_bad_reply_is_a_clean_error(self):
+        started = frame(3, b'{"pid": 2}')
+        good = started + frame(5, b"out") + frame(8, b'{"code": 4, "signal": 0}')
+        self.assertEqual(self.answer(good, status=4).stdout, b"out")
+        for script, message in [
+                (started + frame(8, b'{"code": 256, "signal": 0}'), "impossible exit status"),
+                (started + frame(8, b'{"code": -1, "signal": 99}'), "impossible exit status"),
+                (started + frame(77, b""), "message 77 as output"),
+                (started + b"\x05\xff\xff\xff\xff", "exceeds the limit"),
+                (started + frame(5, b"cut")[:-1], "broke off"),
+                (frame(4, b'{"code": 99999999, "message": "\\u001b[2J"}'), "in the guest: ?[2J"),
+                (frame(3, b"[" * 9999), "nested")]:
+            with self.subTest(message):
+                self.assertIn(message, self.answer(script).stderr)

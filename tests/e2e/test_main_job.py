@@ -56,12 +56,13 @@ class Selftest(SandboxCase):
 
     def test_it_fails_when_a_refusal_does_not_happen(self):
         self.home.mkdir(0o700)
-        (self.home / "attestation-policy.json").write_text('{"version": 1, "allow_debug": true}')
+        (self.home / "attestation-policy.json").write_text(json.dumps(
+            {"version": 1, "tcb_waiver": {"expires": "2099-01-01", "reason": "a test"}}))
         report = json.loads(self.cli("selftest", "--tee", "sim-tdx", "--memory", "128M", "--json",
                                      status=1).stdout)
         results = {step["name"]: step["result"] for step in report["steps"]
                    if step["result"] not in ("passed", "warning")}
-        self.assertEqual(results, {"debug": "failed", "vmpl": "skipped"}, report)
+        self.assertEqual(results, {"old-tcb": "failed", "vmpl": "skipped"}, report)
         self.assertEqual((report["passed"], report["simulated"], report["canary_visible"]),
                          (False, True, True))
 

@@ -19,7 +19,8 @@ class Refusals:
 
     def attest_honest_rogue(self):
         """The control: the same stand-in, telling the truth, does get the secret."""
-        self.shell("true", "--secret", "TOKEN", *self.rogue("honest"), status=125)
+        done = self.shell("true", "--secret", "TOKEN", *self.rogue("honest"), status=125)
+        self.assertIn("the TEE is simulated", done.stderr)
         self.assertIn(self.secret, (self.folder / "received").read_bytes())
         self.assertIn("sending the secret TOKEN", self.log())
 
@@ -109,7 +110,7 @@ class Refusals:
         self.assert_refused("the VM did not start", *asked, *hostile(vm=booted))
 
     def test_a_guest_refuses_a_broker_that_it_was_not_launched_for(self):
-        self.assert_refused(f"the guest refused.*{self.binding} does not name this broker",
+        self.assert_refused(f"the guest, unattested, refuses.*{self.binding} does not name this broker",
                             *hostile(host_data=True))
 
 

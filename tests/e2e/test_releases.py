@@ -54,6 +54,9 @@ class Releases(SandboxCase):
         self.cli("release", "enrol", MANIFEST["name"], "--rtmr0", rtmr0.upper())
         self.assertEqual(self.shell("printf %s $TOKEN", "--secret", "TOKEN", *host).stdout,
                          self.secret)
+        self.cli("release", "retire", MANIFEST["name"])
+        self.cli("release", "add", RELEASE)
+        self.assert_refused("rtmr0", *host)
         self.assertIn("96 hex digits", self.cli("release", "enrol", MANIFEST["name"], "--rtmr0",
                                                 "ab", status=2).stderr)
 
@@ -62,7 +65,9 @@ class Releases(SandboxCase):
         for text, message in [('{"version": 1,\n"chips": [}', "line 2"),
                               ('{"version": 1, "chip": []}', "chip"),
                               (json.dumps({"version": 1, "measurements": ["00" * 48]}),
-                               'remove "measurements"')]:
+                               'remove "measurements"'),
+                              ('{"version": 1, "allow_debug": true}', 'remove "allow_debug"'),
+                              ('{"version": 1, "snp": {"vmpls": [1]}}', 'remove "vmpls"')]:
             policy.write_text(text)
             self.assert_refused(f"attestation-policy.json.*{message}", *self.rogue("honest"))
         policy.unlink()

@@ -74,6 +74,9 @@ class Behaviour(SandboxCase):
         self.assertEqual(process.wait(PATIENCE), 128 + signal.SIGINT)
         self.assertEqual(termios.tcgetattr(theirs), before)
 
+    def test_a_terminal_gets_the_end_of_piped_input(self):
+        self.assertRegex(self.shell("wc -c", "-it", input=b"abc").stdout, rb"3\r\n$")
+
     def test_two_at_once_from_a_cold_home(self):
         both = [self.start(f"echo {name}; read line; echo {name} $line") for name in "ab"]
         self.assertEqual([process.stdout.readline() for process in both], [b"a\n", b"b\n"])
@@ -181,9 +184,14 @@ class Usage(SandboxCase):
                           stdout=subprocess.DEVNULL).returncode == 0:
             self.skipTest("this host has a TEE")
         done = self.cli("run", "--", "true", status=125)
-        self.assertRegex(done.stderr, "SEV-SNP|TDX")
+        self.assertRegex(done.stderr, "cannot launch (snp|tdx): ")
         self.assertIn("--tee sim", done.stderr)
         self.assertEqual(self.log(), "")
+
+    def test_the_environment_does_not_choose_simulation_for_another_host(self):
+        self.env["CC_TEE"] = "sim"
+        done = self.cli("run", "--via", "env", "--", "true", status=125)
+        self.assertIn("with --via, name the TEE", done.stderr)
 
     def test_a_missing_qemu(self):
         self.cli("secret", "ls")  # The broker's own PATH still has it.
@@ -198,7 +206,7 @@ class Usage(SandboxCase):
                 (["--secret", "NONE"], "no secret NONE"), (["-e", "1=x"], "no digit"),
                 (["-e", "NOT_SET_HERE"], "NAME=VALUE"), (["--nope=hunter2"], "--nope is not"),
                 (["--release", "none"], "no release none"), (["-e", b"A=\xff"], "UTF-8"),
-                (["--via", "echo no route >&2; false"], "the host says: no route")]:
+                (["--via", "seq 9999 >&2; echo no route >&2; false"], "the host says: no route")]:
             with self.subTest(options):
                 errors = self.shell("true", *options, status=125).stderr
                 self.assertIn(message, errors)

@@ -2,12 +2,15 @@
 import base64
 import json
 import os
+import pty
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from sandbox_case import SandboxCase, hostile
+from link_client import process_status
+from sandbox_case import SANDBOX, SandboxCase, hostile
 
 
 def traces(value, data):
@@ -93,6 +96,21 @@ class Secrets(SandboxCase):
                 self.assertIn(message, errors)
                 self.assertNotIn("hunter2", errors)
         self.assertEqual(self.cli("secret", "ls", "--json").stdout, before)
+
+    def test_a_typed_value_is_unseen_and_a_pasted_one_is_never_cut(self):
+        for typed, status in (b"hunter2\n", 0), (b"first\nsecond", 2):
+            ours, theirs = pty.openpty()
+            with open(ours, "r+b", 0) as terminal, open(theirs) as stdin, subprocess.Popen(
+                    [SANDBOX, "secret", "set", "A"], env=self.env, stdin=stdin,
+                    stderr=subprocess.PIPE) as process:
+                self.assertIn(b"type the value", process.stderr.readline())
+                terminal.write(typed)
+                self.assertEqual(process.wait(), status)
+                self.assertEqual(terminal.read(2), b"\r\n")
+
+    def test_the_broker_locks_its_secrets_in_memory(self):
+        self.set_secret()
+        self.assertNotEqual(process_status(self.broker_pid())["VmLck"], "0 kB")
 
     def test_editing_the_database_releases_nothing(self):
         self.cli("secret", "set", "TOKEN", input=b"not for guests")

@@ -73,5 +73,7 @@ bool cc_route_guest_log(cc_exchange *exchange, cc_error *err) {
            cc_sandbox_open(sandbox, CC_SERVICE_LOG, &stream, err) &&
            cc_io_read_all(stream, CC_GUEST_LOG_MAX, cc_deadline_in(CC_CALL_TIMEOUT_MS), &log,
                           err) &&
+           cc_sandbox_check(sandbox, err) &&
+           (log.len > 0 || CC_FAIL(err, CC_ERR_UNAVAILABLE, "the guest gave no log")) &&
            cc_reply_bytes(exchange, MHD_HTTP_OK, "application/octet-stream", &log, err);
 }

@@ -16,7 +16,8 @@
 #define EXIT_GRACE_MS 5000
 #define DUMP_GRACE_MS 120000
 #define SIGNAL_GRACE_MS 3000
-#define COMPLAINTS_MAX 4096
+#define COMPLAINTS_MAX                                                                             \
+    65536 /* What the pipe holds. A launcher that says more only blocks itself. */
 
 /* The array ends with NULL, and its strings belong to `list`. */
 static char **string_vector(const json_t *list) {
@@ -65,8 +66,8 @@ bool cc_launcher_start(const cc_spec *spec, int link, cc_launcher *out, cc_error
 }
 
 static void read_last_line(int fd, char *said, size_t size) {
-    char text[COMPLAINTS_MAX];
-    ssize_t len = read(fd, text, sizeof text - 1);
+    char text[COMPLAINTS_MAX + 1];
+    ssize_t len = read(fd, text, COMPLAINTS_MAX);
     while (len > 0 && (text[len - 1] == '\n' || text[len - 1] == '\r')) {
         len--;
     }

@@ -1,41 +1,6 @@
 #include "host/broker/launch/expectation.h"
 
-#include <fcntl.h>
-
-#define POLICY_FILE "attestation-policy.json"
-#define POLICY_MAX ((size_t)1 << 20)
-
-/* These differ for each launch. In the file they would add to what is accepted, not narrow it. */
-static bool refuse_computed_keys(cc_bytes text, const char *path, cc_error *err) {
-    static const char *const computed[] = {"measurements", "rtmrs", "host_data", "report_data"};
-    CC_AUTO(json_t) *json = NULL;
-    if (!cc_json_parse(text, path, &json, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < CC_COUNT(computed); i++) {
-        if (json_object_get(json, computed[i]) != NULL) {
-            return CC_FAIL(err, CC_ERR_USAGE,
-                           "%s: remove \"%s\", which the broker computes for each launch", path,
-                           computed[i]);
-        }
-    }
-    return true;
-}
-
-static bool read_owner_policy(cc_policy *policy, const char *home, cc_error *err) {
-    cc_path path;
-    CC_AUTO(cc_buffer) text = {0};
-    if (!cc_path_format(&path, err, "%s/" POLICY_FILE, home)) {
-        return false;
-    }
-    if (faccessat(AT_FDCWD, path.text, F_OK, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT) {
-        return true;
-    }
-    return cc_file_read(path.text, POLICY_MAX, &text, err) &&
-           refuse_computed_keys(cc_buffer_bytes(&text), path.text, err) &&
-           (cc_policy_read_json(policy, text.data, text.len, err) ||
-            CC_FAIL_CONTEXT(err, "%s", path.text));
-}
+#include "host/broker/launch/owner_policy.h"
 
 static bool expect_register(cc_policy *policy, int field, const uint8_t *value, cc_error *err) {
     return cc_policy_expect(policy, (cc_field)field, value, CC_REGISTER_SIZE, err);
@@ -87,12 +52,7 @@ bool cc_expectation_make(cc_expectation *expected, const cc_broker *broker, cons
     expected->release = cc_release_name(blueprint->trusted.release);
     expected->host_data_hex = blueprint->host_data_hex;
     (void)cc_spec_shape(spec, expected->shape);
-    if (!cc_policy_new(&expected->policy, err)) {
-        return false;
-    }
-    cc_policy_enforce_floors(expected->policy);
-    cc_policy_require_crl(expected->policy);
-    return read_owner_policy(expected->policy, broker->home.text, err) &&
+    return cc_owner_policy_load(broker->home.text, &expected->policy, err) &&
            expect_launch(expected, broker, spec, blueprint, err);
 }
 

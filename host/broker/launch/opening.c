@@ -73,7 +73,7 @@ bool cc_opening_challenge(SSL *tls, const uint8_t launch_id[CC_LAUNCH_ID_SIZE],
         !cc_tls_report_data(tls, challenge, answer->report_data, err) ||
         !cc_challenge_append(challenge, &payload, err) ||
         !cc_tls_send(tls, CC_OPENING_CHALLENGE, cc_buffer_bytes(&payload), deadline, err) ||
-        !receive(tls, CC_OPENING_EVIDENCE, "the guest refused to attest", deadline, &payload,
+        !receive(tls, CC_OPENING_EVIDENCE, "the guest, unattested, refuses", deadline, &payload,
                  err)) {
         return false;
     }

@@ -51,7 +51,7 @@ void cc_sandbox_end(cc_sandbox *sandbox, const char *cause) {
     cc_error err;
     cc_error_set(&err, CC_ERR_UNAVAILABLE, "%s", cause);
     record_end(sandbox, &err);
-    (void)shutdown(sandbox->link, SHUT_RDWR); /* Wakes the thread, wherever it waits. */
+    (void)shutdown(sandbox->link, SHUT_RDWR); /* Wakes the thread, but not from a fetch. */
 }
 
 bool cc_sandbox_check(cc_sandbox *sandbox, cc_error *err) {

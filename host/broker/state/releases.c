@@ -144,7 +144,9 @@ bool cc_releases_add(cc_database *database, const char *folder, cc_error *err) {
 
 bool cc_releases_retire(cc_database *database, const char *name, cc_error *err) {
     CC_AUTO(json_t) *entry = NULL;
-    return get_entry(database, name, &entry, err) && save(database, entry, true, err);
+    return get_entry(database, name, &entry, err) && save(database, entry, true, err) &&
+           cc_database_run(database, "DELETE FROM enrolments WHERE manifest_sha256 = $1",
+                           json_pack("[s]", cc_database_text(entry, "manifest_sha256")), NULL, err);
 }
 
 bool cc_releases_enrol(cc_database *database, const cc_trusted_release *trusted, const char *shape,

@@ -25,6 +25,8 @@ CC_MUST_USE bool cc_releases_list(cc_database *database, json_t **out, cc_error 
 
 /* Trusts the release in `folder`, an absolute path, even if it was retired. */
 CC_MUST_USE bool cc_releases_add(cc_database *database, const char *folder, cc_error *err);
+
+/* Also forgets its enrolments. */
 CC_MUST_USE bool cc_releases_retire(cc_database *database, const char *name, cc_error *err);
 
 /* TDX's RTMR0 covers the host's description of the VM, which cannot be computed from a release.

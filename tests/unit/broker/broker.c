@@ -1,6 +1,7 @@
 /* What the end-to-end tests cannot bring about: rules that only real hardware would meet. */
 #include <fcntl.h>
 
+#include "attestation/core/policy.h"
 #include "host/broker/launch/verdict.h"
 #include "host/broker/state/launches.h"
 #include "host/launcher/processor.h"
@@ -108,6 +109,47 @@ static void rtmr0_is_never_learnt_from_a_report(void **state) {
     ASSERT_OK(judge(self, &err));
 }
 
+/* Trusts a release whose firmware for real TDX is the stand-in. */
+static void add_tdx_release(scene *self) {
+    static const char *const names[] = {"kernel", "kernel-sim", "initramfs", "firmware-sim-tdx"};
+    cc_error err;
+    const char *folder = self->broker.home.text;
+    for (size_t i = 0; i < CC_COUNT(names); i++) {
+        cc_path from;
+        cc_path to;
+        ASSERT_OK(cc_path_beside_program("../share/cc-sandbox/release", &from, &err) &&
+                  cc_path_format(&from, &err, "%s/%s", from.text, names[i]) &&
+                  cc_path_format(&to, &err, "%s/%s", folder, i == 3 ? "firmware-tdx" : names[i]));
+        assert_int_equal(symlink(from.text, to.text), 0);
+    }
+    CC_AUTO(cc_manifest) *manifest = NULL;
+    ASSERT_OK(cc_release_write(folder, "real", "quiet", (cc_bytes){0}, &manifest, &err));
+    ASSERT_OK(cc_releases_add(self->broker.state.database, folder, &err));
+}
+
+static void real_tdx_expects_every_register(void **state) {
+    cc_error err;
+    scene *self = *state;
+    add_tdx_release(self);
+    self->spec = (cc_spec){.image = "busybox", .tee = CC_TEE_TDX, .cpus = 1, .memory_mib = 128};
+    cc_expectation *expected = &self->expected;
+    ASSERT_OK(cc_blueprint_make(&self->blueprint, &self->broker, &self->spec, &err));
+    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->spec, &self->blueprint, &err));
+    assert_true(expected->lacks_rtmr0);
+
+    char rtmr0[CC_HEX_SIZE(CC_REGISTER_SIZE)] = "";
+    memset(rtmr0, 'a', sizeof rtmr0 - 1);
+    ASSERT_OK(cc_releases_enrol(self->broker.state.database, &self->blueprint.trusted,
+                                expected->shape, rtmr0, &err));
+    cc_expectation_drop(expected);
+    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->spec, &self->blueprint, &err));
+    assert_false(expected->lacks_rtmr0);
+    for (cc_field field = CC_FIELD_RTMR0; field < CC_FIELD_PCR0; field++) {
+        assert_true(cc_policy_expects(expected->policy, field));
+    }
+    assert_false(cc_policy_takes_kind(expected->policy, "azure-tdx"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_launch_goes_to_one_guest, set_up, tear_down),
@@ -115,6 +157,7 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_snp_chain_needs_its_revocation_list, set_up, tear_down),
         cmocka_unit_test_setup_teardown(rtmr0_is_never_learnt_from_a_report, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(real_tdx_expects_every_register, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,8 @@
+#include <sys/prctl.h>
+
 #include "common/base64.h"
 #include "common/frame.h"
+#include "common/secret.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"
 
@@ -87,6 +90,13 @@ static void a_frame_is_limited_before_it_arrives(void **state) {
     ASSERT_FAILS(cc_frame_take(&in, 255, &frame, &whole, &err), CC_ERR_LIMIT, "256 bytes");
 }
 
+static void a_process_with_secrets_cannot_be_dumped(void **state) {
+    (void)state;
+    cc_error err;
+    ASSERT_OK(cc_secret_protect_process(&err));
+    assert_int_equal(prctl(PR_GET_DUMPABLE), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_reader_stops_at_the_end),
@@ -95,6 +105,7 @@ int main(void) {
         cmocka_unit_test(times_and_numbers_are_strict),
         cmocka_unit_test(json_refuses_duplicates_without_quoting),
         cmocka_unit_test(a_frame_is_limited_before_it_arrives),
+        cmocka_unit_test(a_process_with_secrets_cannot_be_dumped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,73 @@
+#include "host/broker/launch/owner_policy.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "attestation/core/policy.h"
+#include "common/file.h"
+#include "common/json.h"
+
+#define POLICY_FILE "attestation-policy.json"
+#define POLICY_MAX ((size_t)1 << 20)
+
+/* Every other key would relax a check for good, or add to the values that the broker computes. */
+static const struct {
+    const char *section;
+    const char *const keys[6];
+} allowed[] = {
+    {NULL, {"version", "chips", "tcb_waiver", "snp", "tdx"}},
+    {"snp", {"products", "min_tcb", "min_guest_svn"}},
+    {"tdx", {"min_evaluation_number", "min_tee_tcb_svn"}},
+};
+
+static bool is_among(const char *key, const char *const *keys) {
+    while (*keys != NULL && strcmp(*keys, key) != 0) {
+        keys++;
+    }
+    return *keys != NULL;
+}
+
+static bool check_keys(cc_bytes text, cc_error *err) {
+    CC_AUTO(json_t) *json = NULL;
+    if (!cc_json_parse(text, "the policy", &json, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < CC_COUNT(allowed); i++) {
+        json_t *section = i == 0 ? json : json_object_get(json, allowed[i].section);
+        const char *key = NULL;
+        json_t *value = NULL;
+        json_object_foreach (section, key, value) {
+            if (!is_among(key, allowed[i].keys)) {
+                return CC_FAIL(err, CC_ERR_USAGE,
+                               "remove \"%s\": a broker's policy may only narrow what is accepted, "
+                               "or hold a tcb_waiver",
+                               key);
+            }
+        }
+    }
+    return true;
+}
+
+static bool apply_file(cc_policy *policy, const char *path, cc_error *err) {
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT) {
+        return true;
+    }
+    CC_AUTO(cc_buffer) text = {0};
+    return cc_file_read(path, POLICY_MAX, &text, err) &&
+           ((cc_policy_read_json(policy, text.data, text.len, err) &&
+             check_keys(cc_buffer_bytes(&text), err)) ||
+            CC_FAIL_CONTEXT(err, "%s", path));
+}
+
+bool cc_owner_policy_load(const char *home, cc_policy **out, cc_error *err) {
+    cc_path path;
+    CC_AUTO(cc_policy) *policy = NULL;
+    if (!cc_path_format(&path, err, "%s/" POLICY_FILE, home) || !cc_policy_new(&policy, err) ||
+        !apply_file(policy, path.text, err)) {
+        return false;
+    }
+    cc_policy_enforce_floors(policy);
+    cc_policy_require_crl(policy);
+    *out = CC_MOVE(policy);
+    return true;
+}
