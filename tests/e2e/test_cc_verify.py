@@ -272,7 +272,7 @@ class InputTest(Fixture):
 
 
 class KdsTest(Fixture):
-    """Which collateral is asked for, and when. test_services.py has the service's faults."""
+    """Which collateral is asked for, and when. test_collateral.py has the service's faults."""
 
     def setUp(self):
         super().setUp()
