@@ -258,9 +258,11 @@ static bool run(selftest *self, cc_error *err) {
     }
     if (!self->as_json) {
         (void)printf("%s%s\n", self->failed ? "FAILED" : "Passed",
-                     simulated  ? ", on a simulated TEE: this says nothing of any hardware."
-                     : accepted ? ", on hardware."
-                                : ": no guest was accepted.");
+                     simulated   ? ", on a simulated TEE: this says nothing of any hardware."
+                     : !accepted ? ": no guest was accepted."
+                     : json_object_get(self->report, "canary_visible") == NULL
+                         ? ", on hardware whose memory was not searched."
+                         : ", on hardware.");
     }
     return cc_client_call(self->client, "DELETE", "/secrets/%s", self->name, NULL, NULL, err) &&
            (json_object_set_new(self->report, "passed", json_boolean(!self->failed)) == 0 ||

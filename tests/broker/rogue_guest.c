@@ -132,7 +132,10 @@ static int open_script(void *context, cc_service service) {
 
 static bool babble(const rogue *self, cc_error *err) {
     CC_AUTO(cc_mux) *mux = NULL;
-    return cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err) &&
+    CC_AUTO(cc_buffer) storage = {0};
+    cc_frame session;
+    return cc_tls_receive(self->tls, CC_NEVER, &storage, &session, err) &&
+           cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err) &&
            cc_mux_new(self->tls, open_script, NULL, &mux, err) &&
            (cc_mux_run(mux, -1, CC_NEVER, err) || err->code == CC_ERR_UNAVAILABLE);
 }

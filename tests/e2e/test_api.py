@@ -70,7 +70,8 @@ class Api(SandboxCase):
         self.assertEqual((end["event"]["end"]["exitCode"], last), (3, {}))
 
         # Input that is given up on frees its slot, though the command never reads it.
-        deaf = self.begin(sandbox, "Start", frame(0, b'{"process": {"cmd": "sleep", "args": ["999"]}}'))
+        sleep = b'{"process": {"cmd": "sleep", "args": ["9999"]}}'
+        deaf = self.begin(sandbox, "Start", frame(0, sleep))
         reply = b""
         while not (found := re.search(rb'"pid":(\d+)}', reply)):
             reply += deaf.recv(4096)
@@ -114,8 +115,8 @@ class Api(SandboxCase):
 
     @unittest.skipUnless(os.geteuid() == 0, "needs root, to act as another user")
     def test_another_user_gets_no_answer_even_with_the_socket_open_to_all(self):
-        for path, mode in (self.folder, 0o755), (self.home, 0o755), (self.home / "broker.sock", 0o777):
-            path.chmod(mode)
+        for path in self.folder, self.home, self.home / "broker.sock":
+            path.chmod(0o755 if path.is_dir() else 0o777)
         ask = ("import os, socket, sys; os.setuid(int(sys.argv[2]));"
                "s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]);"
                "s.sendall(b'GET /secrets HTTP/1.0\\r\\n\\r\\n'); print(s.recv(12))")

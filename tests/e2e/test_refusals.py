@@ -110,7 +110,7 @@ class Refusals:
         self.assert_refused("the VM did not start", *asked, *hostile(vm=booted))
 
     def test_a_guest_refuses_a_broker_that_it_was_not_launched_for(self):
-        self.assert_refused(f"the guest, unattested, refuses.*{self.binding} does not name this broker",
+        self.assert_refused(f"unattested, refuses: my {self.binding} does not name this broker",
                             *hostile(host_data=True))
 
 
@@ -135,7 +135,7 @@ class BrokenHosts(SandboxCase):
         self.set_secret()
 
     def test_a_guest_that_never_answers(self):
-        self.shell("true", *hostile())  # So that the launcher is quick, with the files in its cache.
+        self.shell("true", *hostile())  # Fills the launcher's cache, so that it is quick.
         self.assert_refused("the guest did not answer within 8 s", "--boot-timeout", "8",
                             *hostile(port="silent"))
 
@@ -145,7 +145,8 @@ class BrokenHosts(SandboxCase):
 
     def test_garbage_on_the_port(self):
         for garbage in (b"\x1b[2J\xff" * 99, b"\x16\x03\x01\x00\x08" + b"\xff" * 99):
-            message = self.assert_refused("garbage on the guest's port", *hostile(port=garbage.hex()))
+            message = self.assert_refused("garbage on the guest's port",
+                                          *hostile(port=garbage.hex()))
             self.assertNotIn("\x1b", message)
 
     def test_the_hosts_text_cannot_steer_a_terminal(self):

@@ -216,7 +216,8 @@ class Usage(SandboxCase):
 
     def test_every_command_has_help(self):
         for command in "run secret release doctor selftest bench broker".split():
-            self.assertIn(f"Usage: cc-sandbox {command}", self.cli(command, "--help").stdout.decode())
+            text = self.cli(command, "--help").stdout.decode()
+            self.assertIn(f"Usage: cc-sandbox {command}", text)
         self.assertIn("no command", self.cli("frobnicate", status=2).stderr)
 
     def test_a_home_that_others_can_change_is_refused(self):

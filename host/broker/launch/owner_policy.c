@@ -10,14 +10,20 @@
 #define POLICY_FILE "attestation-policy.json"
 #define POLICY_MAX ((size_t)1 << 20)
 
+/* Stricter than cc-verify's default. TDX attribute bits 0 to 7 let the host debug or profile the
+ * guest, and bit 28 keeps it from raising #VE on private memory. */
+static const char strict[] = "{\"version\": 1, \"tdx\": {\"allow_service_td\": false,"
+                             " \"required_attributes\": [28],"
+                             " \"forbidden_attributes\": [0, 1, 2, 3, 4, 5, 6, 7]}}";
+
 /* Every other key would relax a check for good, or add to the values that the broker computes. */
 static const struct {
     const char *section;
-    const char *const keys[6];
+    const char *const keys[7];
 } allowed[] = {
-    {NULL, {"version", "chips", "tcb_waiver", "snp", "tdx"}},
-    {"snp", {"products", "min_tcb", "min_guest_svn"}},
-    {"tdx", {"min_evaluation_number", "min_tee_tcb_svn"}},
+    {NULL, {"version", "comment", "chips", "tcb_waiver", "snp", "tdx"}},
+    {"snp", {"comment", "products", "min_tcb", "min_guest_svn"}},
+    {"tdx", {"comment", "min_evaluation_number", "min_tee_tcb_svn"}},
 };
 
 static bool is_among(const char *key, const char *const *keys) {
@@ -63,7 +69,8 @@ bool cc_owner_policy_load(const char *home, cc_policy **out, cc_error *err) {
     cc_path path;
     CC_AUTO(cc_policy) *policy = NULL;
     if (!cc_path_format(&path, err, "%s/" POLICY_FILE, home) || !cc_policy_new(&policy, err) ||
-        !apply_file(policy, path.text, err)) {
+        !apply_file(policy, path.text, err) ||
+        !cc_policy_read_json(policy, strict, strlen(strict), err)) {
         return false;
     }
     cc_policy_enforce_floors(policy);

@@ -28,7 +28,11 @@ static bool explain(const cc_broker *broker, const cc_expectation *expected,
                     const cc_answer *answer, const cc_verdict *verdict, cc_error *err) {
     bool other_launch = failed_on(verdict, CC_CHECK_HOST_DATA);
     if (!other_launch && !failed_on(verdict, CC_CHECK_REPORT_DATA)) {
-        return false;
+        return strstr(err->message, " --") != NULL &&
+               CC_FAIL(err, err->code,
+                       "%s (that option is cc-verify's; a broker has only its "
+                       "attestation-policy.json)",
+                       err->message);
     }
     if (!cc_bytes_equal(CC_BYTES_OF(answer->answered_nonce),
                         CC_BYTES_OF(answer->challenge.nonce))) {

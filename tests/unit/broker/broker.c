@@ -147,6 +147,9 @@ static void real_tdx_expects_every_register(void **state) {
     for (cc_field field = CC_FIELD_RTMR0; field < CC_FIELD_PCR0; field++) {
         assert_true(cc_policy_expects(expected->policy, field));
     }
+    assert_false(expected->policy->tdx.allow_service_td);
+    assert_int_equal(expected->policy->tdx.required_attributes, 1 << 28);
+    assert_int_equal(expected->policy->tdx.forbidden_attributes, 0xFF);
     assert_false(cc_policy_takes_kind(expected->policy, "azure-tdx"));
 }
 
