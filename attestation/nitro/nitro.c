@@ -8,6 +8,7 @@
 #include "common/clock.h"
 
 #define KIND "nitro"
+#define CHECK_MODULE "module"
 
 static const cc_pin PINS[] = {
     {"AWS Nitro", "f2caf5ecc6190b4a8399b78bc58a2bbcd0382375db8a1bfd78a82743874fd225"},
@@ -99,6 +100,27 @@ static bool verify_signature(cc_appraisal *appraisal, const cc_nitro_document *d
     return true;
 }
 
+/* One root signs for enclaves and for ordinary instances, whose owners can extend their PCRs with
+ * what an enclave's hold. Only PCR 0, which the firmware extends first, tells the two apart. */
+static bool appraise_module(cc_appraisal *appraisal, const cc_nitro_document *document) {
+    if (!document->from_tpm) {
+        cc_appraisal_pass(appraisal, CHECK_MODULE, "an enclave");
+        return true;
+    }
+    const cc_policy *policy = appraisal->policy;
+    if (cc_policy_expects_pcrs(policy) && !cc_policy_expects(policy, CC_FIELD_PCR0) &&
+        !cc_policy_expects(policy, CC_FIELD_MEASUREMENT)) {
+        return CC_REJECT(appraisal, CC_REASON_POLICY, CHECK_MODULE,
+                         "this is an EC2 instance with NitroTPM, which could imitate an enclave's "
+                         "PCRs, and the policy does not pin PCR 0. If you expect such an instance, "
+                         "pin PCR 0 or the measurement too");
+    }
+    cc_appraisal_pass(appraisal, CHECK_MODULE, "an EC2 instance with NitroTPM, not an enclave");
+    cc_appraisal_warn(appraisal, "this is a NitroTPM instance, not an enclave: PCR 0 covers only "
+                                 "its firmware");
+    return true;
+}
+
 /* Applications carry the verifier's challenge in either field. */
 static bool appraise_challenge(cc_appraisal *appraisal, const cc_nitro_document *document) {
     cc_bytes nonce = document->nonce;
@@ -127,11 +149,8 @@ static bool verify(cc_appraisal *appraisal, const cc_evidence *evidence, cc_erro
         return false;
     }
     cc_appraisal_claim(appraisal, claims_of(&document));
-    if (document.from_tpm) {
-        cc_appraisal_warn(appraisal, "this is a NitroTPM instance, not an enclave: PCR 0 covers "
-                                     "only its firmware");
-    }
-    return cc_appraise_debug(appraisal, is_debug(&document), "PCR 0 is zero") &&
+    return appraise_module(appraisal, &document) &&
+           cc_appraise_debug(appraisal, is_debug(&document), "PCR 0 is zero") &&
            cc_appraise_field(appraisal, CC_FIELD_MEASUREMENT, document.pcrs[0]) &&
            cc_appraise_pcrs(appraisal, document.pcrs) && appraise_challenge(appraisal, &document);
 }

@@ -19,6 +19,7 @@ typedef struct {
     cc_bytes more_pcrs; /* The same, to the PCRs. */
     bool debug;
     bool no_pcr0;
+    bool from_tpm;
 } recipe;
 
 static void put_string(cc_buffer *out, cc_bytes bytes) {
@@ -64,7 +65,7 @@ static void put_payload(cc_buffer *out, const recipe *r) {
     if (put_key(out, r, "timestamp")) {
         put(out, RAW("\x01"));
     }
-    if (put_key(out, r, "pcrs")) {
+    if (put_key(out, r, r->from_tpm ? "nitrotpm_pcrs" : "pcrs")) {
         put_pcrs(out, r);
     }
     if (put_key(out, r, "certificate")) {
@@ -154,6 +155,35 @@ static void the_policy_pins_registers(void **state) {
     assert_accepted(submit(&j, (recipe){0}));
     judge_expect(&j, CC_FIELD_PCR0 + 8, FILLED(48, 0));
     assert_rejected(submit(&j, (recipe){0}), "policy", "");
+}
+
+static const char *module_of(const judge *j) {
+    const cc_check *check;
+    for (size_t i = 0; (check = cc_verdict_check(j->verdict, i)) != NULL; i++) {
+        if (strcmp(check->name, "module") == 0) {
+            return check->detail;
+        }
+    }
+    return "";
+}
+
+static void an_instance_does_not_pass_for_an_enclave(void **state) {
+    (void)state;
+    const recipe instance = {.from_tpm = true};
+    CC_AUTO(judge) j = trusting();
+    assert_accepted(submit(&j, instance));
+    assert_string_equal(module_of(&j), "an EC2 instance with NitroTPM, not an enclave");
+
+    judge_expect(&j, CC_FIELD_PCR0 + 2, FILLED(48, 0xa2));
+    assert_accepted(submit(&j, (recipe){0}));
+    assert_string_equal(module_of(&j), "an enclave");
+    assert_rejected(submit(&j, instance), "policy", "NitroTPM");
+
+    judge_expect(&j, CC_FIELD_PCR0, FILLED(48, 0xa0));
+    assert_accepted(submit(&j, instance));
+    cc_policy_forget(j.policy, CC_FIELD_PCR0);
+    judge_expect(&j, CC_FIELD_MEASUREMENT, FILLED(48, 0xa0));
+    assert_accepted(submit(&j, instance));
 }
 
 static void the_challenge_is_the_nonce_or_the_user_data(void **state) {
@@ -286,6 +316,7 @@ int main(void) {
         cmocka_unit_test(the_signer_is_a_certified_module),
         cmocka_unit_test(a_debug_enclave_needs_permission),
         cmocka_unit_test(the_policy_pins_registers),
+        cmocka_unit_test(an_instance_does_not_pass_for_an_enclave),
         cmocka_unit_test(the_challenge_is_the_nonce_or_the_user_data),
         cmocka_unit_test(a_signed_payload_must_still_be_well_formed),
         cmocka_unit_test(sizes_are_limited),
