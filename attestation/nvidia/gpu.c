@@ -39,20 +39,19 @@ static json_t *claims_of(const cc_gpu_list *list, const cc_gpu_device *devices) 
 }
 
 /* Otherwise an old report could ride along with a fresh one, or one GPU count as many. */
-static bool verify_set(cc_appraisal *appraisal, const cc_gpu_device *devices, size_t count) {
-    for (size_t i = 1; i < count; i++) {
-        if (!cc_bytes_equal(devices[i].report->nonce, devices[0].report->nonce)) {
-            return CC_REJECT(appraisal, CC_REASON_BINDING, CC_CHECK_REPORT_DATA,
-                             "GPUs 0 and %zu answered different nonces; collect all reports at "
-                             "once, or check them one by one",
-                             i);
-        }
-        for (size_t j = 0; j < i; j++) {
-            if (EVP_PKEY_eq(devices[i].chain.certs[1]->key, devices[j].chain.certs[1]->key) == 1) {
-                return CC_REJECT(appraisal, CC_REASON_BINDING, CC_CHECK_CHIP,
-                                 "reports %zu and %zu come from the same GPU; give each once", j,
-                                 i);
-            }
+static bool verify_joins(cc_appraisal *appraisal, const cc_gpu_device *devices, size_t index) {
+    const cc_gpu_device *device = &devices[index];
+    if (!cc_bytes_equal(device->report->nonce, devices[0].report->nonce)) {
+        return CC_REJECT(appraisal, CC_REASON_BINDING, CC_CHECK_REPORT_DATA,
+                         "GPUs 0 and %zu answered different nonces; collect all reports at once, "
+                         "or check them one by one",
+                         index);
+    }
+    for (size_t i = 0; i < index; i++) {
+        if (EVP_PKEY_eq(device->chain.certs[1]->key, devices[i].chain.certs[1]->key) == 1) {
+            return CC_REJECT(appraisal, CC_REASON_BINDING, CC_CHECK_CHIP,
+                             "reports %zu and %zu come from the same GPU; give each once", i,
+                             index);
         }
     }
     return true;
@@ -94,13 +93,11 @@ static bool verify(cc_appraisal *appraisal, const cc_evidence *evidence, cc_erro
     cc_gpu_device devices[CC_GPUS_MAX];
     size_t i = 0;
     do {
-        if (!cc_gpu_device_verify(appraisal, &list.gpus[i], i, &devices[i], err)) {
+        if (!cc_gpu_device_verify(appraisal, &list.gpus[i], i, &devices[i], err) ||
+            !verify_joins(appraisal, devices, i)) {
             return false;
         }
     } while (++i < list.count);
-    if (!verify_set(appraisal, devices, list.count)) {
-        return false;
-    }
     record_genuine(appraisal, devices, list.count);
     cc_appraisal_claim(appraisal, claims_of(&list, devices));
     cc_appraisal_claim(appraisal, json_pack("{s:b}", CC_CLAIM_APPRAISED, false));

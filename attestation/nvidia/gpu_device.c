@@ -7,6 +7,9 @@
 /* The firmware's, the chip's, the product's CA and the root; real chains add a provisioning CA. */
 #define CHAIN_MIN 4
 
+/* Each firmware certificate tried costs a signature check. */
+#define COLLATERAL_CANDIDATES_MAX 64
+
 static const cc_pin PINS[] = {
     {"NVIDIA Device Identity CA",
      "a90c4eb5acfd3e3d03a25db6a26b84f720ad0503196c627c21ddd48dd85b06a4"},
@@ -14,8 +17,10 @@ static const cc_pin PINS[] = {
 };
 
 /* A report does not name its signer, and collateral may hold the chains of several GPUs. */
-static bool find_signer(cc_appraisal *appraisal, const cc_pool *pool, const cc_gpu_report *report,
-                        size_t index, const cc_cert **out) {
+static bool find_signer(cc_appraisal *appraisal, const cc_pool *pool, const cc_gpu *gpu,
+                        size_t index, const cc_cert **out, cc_error *err) {
+    const cc_gpu_report *report = &gpu->report;
+    size_t candidates_max = gpu->certificates.len > 0 ? 1 : COLLATERAL_CANDIDATES_MAX;
     size_t candidates = 0;
     const cc_cert *cert;
     for (size_t i = 0; (cert = cc_pool_cert(pool, i)) != NULL; i++) {
@@ -23,7 +28,12 @@ static bool find_signer(cc_appraisal *appraisal, const cc_pool *pool, const cc_g
         if (!cc_cert_is_signer(cert) || !cc_gpu_dice_extension(cert, &dice)) {
             continue;
         }
-        candidates++;
+        if (++candidates > candidates_max) {
+            return CC_FAIL(err, CC_ERR_LIMIT,
+                           "more than %zu of the certificates given for GPU %zu are of a firmware; "
+                           "give that GPU's chain alone",
+                           candidates_max, index);
+        }
         if (cc_signature_valid(appraisal, CC_ECDSA_P384_SHA384, cert->key, report->signed_bytes,
                                report->signature)) {
             *out = cert;
@@ -84,7 +94,7 @@ bool cc_gpu_device_verify(cc_appraisal *appraisal, const cc_gpu *gpu, size_t ind
     }
     cc_gpu_device device = {.report = &gpu->report};
     const cc_cert *leaf;
-    if (!find_signer(appraisal, own, &gpu->report, index, &leaf) ||
+    if (!find_signer(appraisal, own, gpu, index, &leaf, err) ||
         !cc_chain_verify(appraisal, leaf, own, PINS, &device.chain, err) ||
         !verify_product(appraisal, &device) || !verify_fwid(appraisal, &device, index, err) ||
         !cc_gpu_ueid(leaf, device.ueid, err)) {

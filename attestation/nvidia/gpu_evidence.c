@@ -32,7 +32,9 @@ static bool read_entry(const json_t *entry, cc_gpu *gpu, cc_error *err) {
     return cc_decode_json_bytes(json_object_get(entry, "evidence"), "evidence", &gpu->report_bytes,
                                 err) &&
            cc_decode_json_bytes(json_object_get(entry, "certificate"), "certificate",
-                                &gpu->certificates, err);
+                                &gpu->certificates, err) &&
+           (gpu->certificates.len > 0 ||
+            CC_FAIL(err, CC_ERR_MALFORMED, "certificate is empty; expected the GPU's chain"));
 }
 
 bool cc_gpu_list_read(const cc_evidence *evidence, cc_gpu_list *out, cc_error *err) {

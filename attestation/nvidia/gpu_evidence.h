@@ -9,7 +9,7 @@
 typedef struct {
     cc_buffer report_bytes;
     cc_gpu_report report;   /* Borrows from report_bytes. */
-    cc_buffer certificates; /* Empty if the chain comes as collateral. */
+    cc_buffer certificates; /* Empty for a report alone, whose chain comes as collateral. */
 } cc_gpu;
 
 /* `CC_AUTO(cc_gpu_list) list = {0};` Nothing in it is trusted yet. */

@@ -223,6 +223,45 @@ static void a_bare_report_finds_its_chain_among_others(void **state) {
     assert_accepted(judge_bytes(&j, member(gpu, "evidence")));
 }
 
+static void a_list_ends_at_its_first_repeated_gpu(void **state) {
+    (void)state;
+    CC_AUTO(judge) j = trusting();
+    CC_AUTO(json_t) *list = json_pack("[o, o, o]", make((recipe){0}), make((recipe){0}),
+                                      make((recipe){.issuer = CHIP_B, .signed_by_issuer = true}));
+    assert_rejected(judge_json(&j, list), "binding", "same GPU");
+}
+
+static void an_entry_has_the_chain_of_one_gpu(void **state) {
+    (void)state;
+    CC_AUTO(judge) j = trusting();
+    CC_AUTO(json_t) *list = json_pack("[o]", make((recipe){0}));
+    CC_AUTO(json_t) *decoy = make((recipe){.issuer = CHIP_B});
+    json_t *gpu = json_array_get(list, 0);
+    judge_collateral(&j, member(gpu, "certificate"));
+
+    json_object_set_new(gpu, "certificate",
+                        json_sprintf("%s%s", (const char *)member(decoy, "certificate").data,
+                                     (const char *)member(gpu, "certificate").data));
+    assert_rejected(judge_json(&j, list), "malformed", "more than 1 ");
+    json_object_set_new(gpu, "certificate", json_string(""));
+    assert_rejected(judge_json(&j, list), "malformed", "empty");
+    json_object_set_new(gpu, "certificate", json_array());
+    assert_rejected(judge_json(&j, list), "malformed", "empty");
+}
+
+static void a_bare_report_is_tried_against_64_certificates_at_most(void **state) {
+    (void)state;
+    CC_AUTO(judge) j = trusting();
+    CC_AUTO(json_t) *gpu = make((recipe){0});
+    for (int i = 0; i < 64; i++) {
+        CC_AUTO(json_t) *decoy = make((recipe){0});
+        judge_collateral(&j, member(decoy, "certificate"));
+    }
+    assert_rejected(judge_bytes(&j, member(gpu, "evidence")), "signature", "another GPU's");
+    judge_collateral(&j, member(gpu, "certificate"));
+    assert_rejected(judge_bytes(&j, member(gpu, "evidence")), "malformed", "more than 64 ");
+}
+
 static void a_real_report_is_whole_and_survives_no_flipped_bit(void **state) {
     (void)state;
     CC_AUTO(cc_buffer) report = {0};
@@ -268,6 +307,9 @@ int main(void) {
         cmocka_unit_test(both_forms_of_opaque_data_are_read),
         cmocka_unit_test(a_list_is_of_distinct_good_gpus_with_one_nonce),
         cmocka_unit_test(a_bare_report_finds_its_chain_among_others),
+        cmocka_unit_test(a_list_ends_at_its_first_repeated_gpu),
+        cmocka_unit_test(an_entry_has_the_chain_of_one_gpu),
+        cmocka_unit_test(a_bare_report_is_tried_against_64_certificates_at_most),
         cmocka_unit_test(a_real_report_is_whole_and_survives_no_flipped_bit),
     };
     return cmocka_run_group_tests(tests, make_pki, drop_pki);
