@@ -75,7 +75,7 @@ static void record_genuine(cc_appraisal *appraisal, const cc_gpu_device *devices
 static bool appraise_measurements(cc_appraisal *appraisal, const cc_gpu_device *devices,
                                   size_t count, cc_error *err) {
     /* NRAS learns which GPUs we check, so it is asked only by those who name it. */
-    if (appraisal->services != NULL && cc_nras_named(appraisal->services)) {
+    if (appraisal->services != NULL && cc_nras_wanted(appraisal->services)) {
         return cc_nras_request_appraisal(appraisal, devices, count, err);
     }
     cc_appraisal_skip(appraisal, CC_CHECK_NRAS, "NRAS was not asked");

@@ -52,6 +52,12 @@ static bool reject_overall(cc_appraisal *appraisal, const cc_nras_answer *answer
                      detail);
 }
 
+/* NRAS appraises NVSwitches too, with the same keys, measres, secboot and dbgstat. */
+static bool is_of_a_gpu(const cc_nras_token *token) {
+    return json_is_string(json_object_get(token->claims, CC_NRAS_DRIVER_VERSION)) &&
+           json_is_string(json_object_get(token->claims, CC_NRAS_VBIOS_VERSION));
+}
+
 bool cc_nras_passed(const cc_nras_answer *answer) {
     return json_is_true(json_object_get(answer->overall.claims, "x-nvidia-overall-att-result"));
 }
@@ -63,6 +69,12 @@ bool cc_nras_appraise_result(cc_appraisal *appraisal, const cc_nras_answer *answ
     bool debug = false;
     for (size_t i = 0; i < answer->gpu_count; i++) {
         const cc_nras_token *gpu = &answer->gpus[i];
+        if (!is_of_a_gpu(gpu)) {
+            return CC_REJECT(appraisal, CC_REASON_POLICY, CC_CHECK_NRAS,
+                             "the %s token names no GPU driver and VBIOS, so it is of another "
+                             "device, such as an NVSwitch; give an answer about GPUs",
+                             gpu->name);
+        }
         if (!measurements_match(gpu) || !json_is_true(json_object_get(gpu->claims, "secboot"))) {
             return CC_REJECT(appraisal, CC_REASON_POLICY, CC_CHECK_NRAS,
                              "expected measres \"success\" and secboot true, but the %s token says "

@@ -13,8 +13,8 @@
 /* The overall result, as the answer states it. */
 bool cc_nras_passed(const cc_nras_answer *answer);
 
-/* Rejects unless NRAS passed every GPU, with matching measurements and secure boot, and applies
- * the policy on debugging. */
+/* Rejects unless every token is of a GPU that NRAS passed, with matching measurements and secure
+ * boot, and applies the policy on debugging. */
 CC_MUST_USE bool cc_nras_appraise_result(cc_appraisal *appraisal, const cc_nras_answer *answer);
 
 #endif

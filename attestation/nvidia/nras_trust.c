@@ -146,6 +146,16 @@ static bool verify_listed(cc_appraisal *appraisal, const json_t *submods,
     return true;
 }
 
+/* NRAS rotates its keys, so none is pinned, and nothing here tells its key set from another's. */
+static void warn_of_source(cc_appraisal *appraisal, const key_source *source) {
+    bool served = source->served != NULL;
+    cc_appraisal_warn(appraisal,
+                      "what NRAS says rests on the key set %s%s, not on a pinned key: it proves "
+                      "nothing unless that set is NVIDIA's",
+                      served ? "from " : "that you gave as a root",
+                      served ? cc_nras_url(appraisal->services) : "");
+}
+
 bool cc_nras_authenticate(cc_appraisal *appraisal, const cc_nras_answer *answer, time_t skew_s,
                           cc_error *err) {
     CC_AUTO(key_source) source = {0};
@@ -168,5 +178,6 @@ bool cc_nras_authenticate(cc_appraisal *appraisal, const cc_nras_answer *answer,
     cc_appraisal_pass(appraisal, CC_CHECK_NRAS_TOKEN, "%zu tokens are signed by a key %s",
                       answer->gpu_count + 1,
                       source.served != NULL ? "that the service lists" : "of the given key set");
+    warn_of_source(appraisal, &source);
     return true;
 }

@@ -7,8 +7,12 @@ static bool is_direct(const cc_services *services) {
     return !services->nras.tls;
 }
 
-bool cc_nras_named(const cc_services *services) {
-    return services->nras_named;
+const char *cc_nras_url(const cc_services *services) {
+    return services->nras.text;
+}
+
+bool cc_nras_wanted(const cc_services *services) {
+    return services->nras_named && !services->offline;
 }
 
 bool cc_nras_keys(cc_services *services, cc_reply_check check, cc_fetched *out, cc_error *err) {

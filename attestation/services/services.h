@@ -101,8 +101,11 @@ CC_MUST_USE bool cc_pcs_root_crl(cc_services *services, cc_reply_check check, cc
 CC_MUST_USE bool cc_nras_keys(cc_services *services, cc_reply_check check, cc_fetched *out,
                               cc_error *err);
 
-/* Whether the options gave an address for NRAS. */
-bool cc_nras_named(const cc_services *services);
+/* The address in use. It holds no password. */
+const char *cc_nras_url(const cc_services *services);
+
+/* Whether the options gave an address for NRAS, and allow the network. */
+bool cc_nras_wanted(const cc_services *services);
 
 /* Posts a JSON request to /v4/attest/gpu and appends the answer, which is never cached. Offline it
  * fails with CC_ERR_NOT_FOUND; when NRAS refuses the evidence (400), with CC_ERR_UNTRUSTED. */

@@ -169,8 +169,10 @@ typedef struct {
 CC_API void cc_verdict_free(cc_verdict *verdict);
 CC_API bool cc_verdict_accepted(const cc_verdict *verdict);
 
-/* True if the evidence is a simulator's, or rests on a root that the caller added. So an accept
- * that is not simulated rests on a vendor's own key. */
+/* True if the evidence is a simulator's, or rests on a root certificate that the caller added. So
+ * an accept that is not simulated rests on a vendor's pinned key, except for what NRAS says (all of
+ * nvidia-nras): that rests on the key set added or fetched, whoever made it, and a warning says
+ * which. */
 CC_API bool cc_verdict_simulated(const cc_verdict *verdict);
 
 /* NULL if accepted. Else malformed, collateral-missing, chain, expired, signature, tcb, debug,

@@ -52,7 +52,9 @@ class Signer:
         issued = int(time.time()) if issued is None else issued
         common = {"iss": ISSUER, "iat": issued, "nbf": issued, "exp": issued + 3600,
                   "eat_nonce": nonce}
-        passed = {**common, "measres": "success", "secboot": True, "dbgstat": "disabled"}
+        passed = {**common, "measres": "success", "secboot": True, "dbgstat": "disabled",
+                  "x-nvidia-gpu-driver-version": "550.90.07",
+                  "x-nvidia-gpu-vbios-version": "96.00.74.00.1A"}
         tokens = {f"GPU-{i}": self.sign({**passed, **gpu}) for i, gpu in enumerate(gpus)}
         submods = {name: ["DIGEST", ["SHA-256", hashlib.sha256(token.encode()).hexdigest()]]
                    for name, token in tokens.items()}

@@ -31,6 +31,18 @@ class Tokens(NrasCase):
         self.assertTrue(verdict["claims"]["measurements_appraised"])
         self.assert_rejected(self.check_claims("--report-data", "5b" * 32), "binding", NONCE)
 
+    def test_the_verdict_says_that_it_rests_on_the_given_key_set(self):
+        verdict = self.assert_accepted(self.check_claims())
+        self.assertIs(verdict["simulated"], False)
+        self.assertIn("the key set that you gave as a root, not on a pinned key",
+                      str(verdict["warnings"]))
+
+    def test_a_switch_does_not_pass_for_a_gpu(self):
+        switch = {"x-nvidia-gpu-driver-version": ABSENT, "x-nvidia-gpu-vbios-version": ABSENT,
+                  "x-nvidia-switch-arch-check": True,
+                  "x-nvidia-switch-bios-version": "96.10.55.00.01"}
+        self.assert_rejected(self.check_claims(gpu=switch), "policy", "NVSwitch")
+
     def test_a_key_set_among_the_collateral_is_not_trusted(self):
         answer = self.write(self.signer.answer(NONCE, [{}]))
         self.assert_rejected(self.verify(answer, "--offline", "--collateral", self.keys),
@@ -180,9 +192,21 @@ class Service(NrasCase):
     def test_a_report_that_fails_here_is_not_sent(self):
         self.assert_rejected(self.ask(case="derived-flipped-bit"), "signature")
         self.assert_rejected(self.ask("--report-data", NONCE), "binding")
-        self.assert_rejected(self.ask("--offline", "--cache-dir", self.new_path()),
-                             "collateral-missing", "offline")
         self.assertEqual(self.nras.requests, [])
+
+    def test_offline_a_report_is_accepted_unappraised(self):
+        cache, named = ("--cache-dir", self.new_path()), ("--nras-url", self.nras.url)
+        for flags in ((), cache, named, cache + named):
+            with self.subTest(flags):
+                result = self.verify(self.cases / "hopper-550", "--offline", *flags)
+                self.assertIn("not appraised", str(self.assert_accepted(result)["warnings"]))
+        self.assertEqual(self.nras.requests, [])
+
+    def test_the_verdict_says_whose_served_key_set_it_rests_on(self):
+        for evidence in (self.cases / "hopper-550", self.write(self.signer.answer(NONCE, [{}]))):
+            verdict = self.assert_accepted(self.verify(evidence, "--nras-url", self.nras.url))
+            self.assertIn(f"the key set from {self.nras.url}, not on a pinned key",
+                          str(verdict["warnings"]))
 
     def test_nras_is_asked_only_when_named(self):
         result = self.verify(self.cases / "hopper-550", "--proxy", self.nras.url, "--timeout", "1")
