@@ -112,6 +112,10 @@ static int64_t hold_ms(const cc_record *note) {
     return left_ms > 0 && left_ms <= CC_RETRY_AFTER_MAX_S * 1000 ? left_ms : 0;
 }
 
+static bool is_older(const cc_reply_dates *a, const cc_reply_dates *b) {
+    return a->edition != b->edition ? a->edition < b->edition : a->issued < b->issued;
+}
+
 /* Under the lock: replaces a cached reply that is due, or leaves it and says why. */
 static bool refresh(lookup *job, candidate *cached, cc_error *err) {
     CC_AUTO(candidate) next = {0};
@@ -123,7 +127,7 @@ static bool refresh(lookup *job, candidate *cached, cc_error *err) {
         fetch(job, 1, deadline, &next.record);
     }
     bool usable = is_usable(job, &next, err);
-    if (usable && next.dates.issued >= cached->dates.issued) {
+    if (usable && !is_older(&next.dates, &cached->dates)) {
         cc_store_write_reply(job->store, &next.record);
         candidate previous = *cached;
         *cached = next;

@@ -35,9 +35,11 @@ typedef struct {
     cc_bytes issuer_chain; /* Intel: the PEM of the issuer-chain header. Otherwise empty. */
 } cc_reply;
 
-/* The dates that a reply's signer gave it. 0 is none. */
+/* How a reply's signer dated it. 0 is none. A reply never replaces a usable one of a higher
+ * edition, or of the same edition and issued later. */
 typedef struct {
-    time_t issued;  /* A reply never replaces a usable one that was issued later. */
+    unsigned edition; /* Intel's TCB evaluation number: it goes on signing old ones. */
+    time_t issued;
     time_t expires; /* The cache refreshes well before. */
 } cc_reply_dates;
 

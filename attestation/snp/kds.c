@@ -22,7 +22,7 @@ static bool judge_issuers(cc_appraisal *trial, const cc_pool *reply, const void 
         return CC_FAIL(err, CC_ERR_MALFORMED, "the reply has no certificate %s",
                        (const char *)name);
     }
-    *dates = (cc_reply_dates){ask->not_before, ask->not_after};
+    *dates = (cc_reply_dates){.issued = ask->not_before, .expires = ask->not_after};
     cc_chain chain;
     return cc_chain_verify(trial, ask, reply, cc_snp_pins, &chain, err);
 }
@@ -50,7 +50,7 @@ static bool judge_vcek(cc_appraisal *trial, const cc_pool *reply, const void *re
         cc_snp_leaf_fit(&leaf, report) != CC_SNP_FITS) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the reply is not the VCEK of this chip and TCB");
     }
-    *dates = (cc_reply_dates){cert->not_before, cert->not_after};
+    *dates = (cc_reply_dates){.issued = cert->not_before, .expires = cert->not_after};
     cc_chain chain;
     return cc_snp_verify_chain(trial, &leaf, &chain, err);
 }
@@ -111,7 +111,7 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *con
     if (crl == NULL) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the reply is not a CRL");
     }
-    *dates = (cc_reply_dates){crl->this_update, crl->next_update};
+    *dates = (cc_reply_dates){.issued = crl->this_update, .expires = crl->next_update};
     if (!cc_crl_signed_by(trial, crl, ark)) {
         return CC_REJECT(trial, CC_REASON_SIGNATURE, CC_CHECK_REVOCATION,
                          "the CRL that was served is not signed by %s", ark->name);

@@ -28,7 +28,7 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *iss
                          "the fetched revocation list is not signed by %s; check --pcs-url",
                          ((const cc_cert *)issuer)->name);
     }
-    *dates = (cc_reply_dates){crl->this_update, crl->next_update};
+    *dates = (cc_reply_dates){.issued = crl->this_update, .expires = crl->next_update};
     return cc_appraise_period(trial, CC_CHECK_REVOCATION, "the fetched revocation list",
                               crl->this_update, crl->next_update);
 }
@@ -244,7 +244,8 @@ static bool judge_document(cc_appraisal *trial, const cc_pool *reply, const void
     if (!require_usable(trial, query, &found)) {
         return false;
     }
-    *dates = (cc_reply_dates){found.parsed.document->issued, found.parsed.document->next_update};
+    const cc_tdx_document *document = found.parsed.document;
+    *dates = (cc_reply_dates){document->evaluation_number, document->issued, document->next_update};
     return true;
 }
 

@@ -43,10 +43,12 @@ class ServiceTest(unittest.TestCase):
         self.assertEqual(verdict["verdict"], "accept" if status == ACCEPTED else "reject")
         return verdict
 
+    def threads_arguments(self):
+        return [self.platform.evidence, self.service.url, self.platform.root]
+
     def in_threads(self):
         """The distinct outcomes of 100 verifications at once."""
-        command = [BIN / "verify-in-threads", self.platform.evidence, self.platform.root,
-                   self.service.url]
+        command = [BIN / "verify-in-threads", *self.threads_arguments()]
         lines = self.run_command(command, 0).stdout.splitlines()
         self.assertEqual(len(lines), 100)
         return set(lines)

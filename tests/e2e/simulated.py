@@ -17,11 +17,11 @@ atexit.register(shutil.rmtree, _SCRATCH)
 class _Platform:
     """Its collateral lasts 30 days."""
 
-    def __init__(self, name, report_data, age_minutes, revoked):
+    def __init__(self, name, report_data, age_minutes, revoked, evaluation=0):
         self.folder = Path(tempfile.mkdtemp(dir=_SCRATCH))
         subprocess.run([BIN / "sim-evidence", name, _SCRATCH / name, self.folder,
-                        report_data.ljust(64, b"\0").hex(), str(age_minutes), str(int(revoked))],
-                       check=True)
+                        report_data.ljust(64, b"\0").hex(), str(age_minutes), str(int(revoked)),
+                        str(evaluation)], check=True)
         self.evidence = self.folder / "evidence.bin"
         self.root = self.folder / "root.pem"
 
@@ -47,8 +47,8 @@ class Snp(_Platform):
 
 
 class Tdx(_Platform):
-    def __init__(self, report_data=b"", age_minutes=60, revoked=False):
-        super().__init__("tdx", report_data, age_minutes, revoked)
+    def __init__(self, report_data=b"", age_minutes=60, revoked=False, evaluation=0):
+        super().__init__("tdx", report_data, age_minutes, revoked, evaluation)
 
     def publish(self, pcs):
         bundle = json.loads(self.read("collateral.json"))

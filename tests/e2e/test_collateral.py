@@ -233,6 +233,25 @@ class PcsTest(EachService, ServiceTest):
         self.assertIn("revoked", self.verify(REJECTED)["message"])
         self.assertEqual(self.service.count(self.CRL), 2)
 
+    def refresh_with(self, **publication):
+        Tdx(**publication).publish(self.service)
+        self.age_cache(HOUR)
+        return self.verify(ACCEPTED)
+
+    def assert_cached_evaluation(self, number):
+        for item in (self.ITEM, "/qe/identity"):
+            path, = self.replies(item)
+            self.assertRegex(path.read_bytes(), rb'"tcbEvaluationDataNumber":%d\b' % number)
+
+    def test_the_higher_evaluation_stays_whatever_its_date(self):
+        Tdx(evaluation=100, age_minutes=60).publish(self.service)
+        self.verify(ACCEPTED)
+        verdict = self.refresh_with(evaluation=99, age_minutes=30)
+        self.assert_cached_evaluation(100)
+        self.assertIn("offers an older one", str(verdict["warnings"]))
+        self.refresh_with(evaluation=101, age_minutes=90)
+        self.assert_cached_evaluation(101)
+
     def test_what_is_about_to_expire_is_refreshed_early(self):
         Tdx(age_minutes=30 * 24 * 60 - 20).publish(self.service)
         self.verify(ACCEPTED)
@@ -386,6 +405,22 @@ class NrasTest(ServiceTest):
 
     def verify_command(self, *arguments, url=None):
         return self.command(self.evidence, "--nras-url", url or self.service.url, *arguments)
+
+    def threads_arguments(self):
+        return [self.evidence, self.service.url]
+
+    def test_100_threads_cause_one_fetch_of_the_key_set(self):
+        self.service.fail(KEYS, lambda proper: time.sleep(1) or proper)
+        self.assertEqual(self.in_threads(), {"accept"})
+        self.assertEqual([request.path for request in self.service.requests], [KEYS])
+
+    def test_100_threads_cause_one_fetch_of_a_rotated_key_set(self):
+        self.verify(ACCEPTED)
+        self.service.signer = Signer(self.scratch, "key-2")
+        self.evidence.write_text(json.dumps(self.service.signer.answer("5a" * 32, [{}])))
+        self.service.fail(KEYS, lambda proper: time.sleep(1) or proper)
+        self.assertEqual(self.in_threads(), {"accept"})
+        self.assertEqual(self.service.count(KEYS), 2)
 
     def test_the_key_set_outlasts_an_outage_by_a_day_at_most(self):
         self.verify(ACCEPTED)

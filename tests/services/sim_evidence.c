@@ -1,8 +1,9 @@
-/* sim-evidence PLATFORM KEYS OUT REPORT_DATA AGE_MINUTES REVOKE
+/* sim-evidence PLATFORM KEYS OUT REPORT_DATA AGE_MINUTES REVOKE EVALUATION
  *
  * Writes simulated evidence and all of its collateral into the folder OUT. PLATFORM is Milan,
  * Genoa, Turin or tdx. What can expire does so 30 days after it was issued, AGE_MINUTES ago.
- * REVOKE is 1 to revoke the ASK or the PCK. */
+ * REVOKE is 1 to revoke the ASK or the PCK. EVALUATION is Intel's TCB evaluation number, or 0 for
+ * the simulator's own. */
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +17,7 @@
 typedef struct {
     const char *keys, *folder;
     uint8_t report_data[64];
-    uint64_t age_minutes, revoke;
+    uint64_t age_minutes, revoke, evaluation;
 } order;
 
 static time_t issued_at(const order *wanted) {
@@ -52,6 +53,7 @@ static bool write_tdx(const order *wanted, cc_error *err) {
     cc_tdx_body body = cc_sim_tdx_default_body();
     memcpy(body.report_data, wanted->report_data, sizeof body.report_data);
     cc_sim_tdx_publication publication = {.revoke_pck = wanted->revoke,
+                                          .evaluation_number = (unsigned)wanted->evaluation,
                                           .issued_at = issued_at(wanted)};
     uint8_t tdreport[CC_SIM_TDX_REPORT_SIZE];
     CC_AUTO(cc_buffer) out = {0};
@@ -66,13 +68,14 @@ static bool write_tdx(const order *wanted, cc_error *err) {
 }
 
 static bool run(int argc, char **argv, cc_error *err) {
-    if (argc != 7) {
-        return CC_FAIL(err, CC_ERR_USAGE, "expected six arguments");
+    if (argc != 8) {
+        return CC_FAIL(err, CC_ERR_USAGE, "expected seven arguments");
     }
     order wanted = {.keys = argv[2], .folder = argv[3]};
     if (!cc_hex_decode_exact(argv[4], "REPORT_DATA", 64, wanted.report_data, err) ||
         !cc_number_parse(argv[5], "AGE_MINUTES", 0, 100000, &wanted.age_minutes, err) ||
-        !cc_number_parse(argv[6], "REVOKE", 0, 1, &wanted.revoke, err)) {
+        !cc_number_parse(argv[6], "REVOKE", 0, 1, &wanted.revoke, err) ||
+        !cc_number_parse(argv[7], "EVALUATION", 0, 100000, &wanted.evaluation, err)) {
         return false;
     }
     for (cc_snp_product product = 0; product < CC_SNP_PRODUCT_COUNT; product++) {

@@ -1,4 +1,4 @@
-/* verify-in-threads EVIDENCE ROOT URL
+/* verify-in-threads EVIDENCE URL [ROOT]
  *
  * Verifies in 100 threads at once, on one verifier whose services are all at URL. Prints a line
  * for each thread: "accept", or the error. */
@@ -34,20 +34,24 @@ static void *verify(void *context) {
     return NULL;
 }
 
-static bool load(char **argv, work *out, cc_error *err) {
-    cc_services_options services = {.kds_url = argv[3], .pcs_url = argv[3], .nras_url = argv[3]};
+static bool trust(cc_verifier *verifier, const char *path, cc_error *err) {
     CC_AUTO(cc_buffer) root = {0};
+    return cc_file_read(path, CC_INPUT_MAX, &root, err) &&
+           cc_verifier_add_root(verifier, root.data, root.len, err);
+}
+
+static bool load(char **argv, work *out, cc_error *err) {
+    cc_services_options services = {.kds_url = argv[2], .pcs_url = argv[2], .nras_url = argv[2]};
     return cc_request_load(argv[1], &out->request, err) && cc_policy_new(&out->policy, err) &&
            cc_verifier_new(&out->verifier, err) &&
-           cc_file_read(argv[2], CC_INPUT_MAX, &root, err) &&
-           cc_verifier_add_root(out->verifier, root.data, root.len, err) &&
+           (argv[3] == NULL || trust(out->verifier, argv[3], err)) &&
            cc_verifier_use_services(out->verifier, &services, err);
 }
 
 int main(int argc, char **argv) {
     CC_AUTO(work) shared = {0};
-    cc_error err = {.message = "expected three arguments"};
-    if (argc != 4 || !load(argv, &shared, &err)) {
+    cc_error err = {.message = "expected two or three arguments"};
+    if (argc < 3 || argc > 4 || !load(argv, &shared, &err)) {
         fprintf(stderr, "verify-in-threads: %s\n", err.message);
         return 1;
     }
