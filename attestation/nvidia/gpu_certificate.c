@@ -1,14 +1,14 @@
 #include "attestation/nvidia/gpu_certificate.h"
 
 #include <openssl/asn1.h>
-#include <openssl/err.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "attestation/core/der.h"
 
 #define OID_HOPPER "2.23.133.5.4.1"
 #define OID_BLACKWELL "2.23.133.5.4.1.1"
 
-#define DER_SEQUENCE 0x30
 #define DER_FWID_LIST 0xa6 /* [6] of DiceTcbInfo (TCG DICE Attestation Architecture). */
 
 /* FWID ::= SEQUENCE { hashAlg: id-sha384, digest: OCTET STRING of 48 }, up to the digest. */
@@ -19,32 +19,18 @@ bool cc_gpu_dice_extension(const cc_cert *cert, cc_bytes *out) {
     return cc_cert_extension(cert, OID_BLACKWELL, out) || cc_cert_extension(cert, OID_HOPPER, out);
 }
 
-static bool read_der(cc_bytes *in, uint8_t *tag, cc_bytes *contents, cc_error *err) {
-    const uint8_t *after_header = in->data;
-    long len = 0;
-    int number;
-    int class;
-    int flags = ASN1_get_object(&after_header, &len, &number, &class, (long)in->len);
-    if ((flags & ~V_ASN1_CONSTRUCTED) != 0) {
-        return CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "the DICE extension is not DER");
-    }
-    *tag = in->data[0];
-    return cc_read_skip(in, "a DER header", (size_t)(after_header - in->data), err) &&
-           cc_read_bytes(in, "a DER value", (size_t)len, contents, err);
-}
-
 /* Hopper's extension ends with the FWID. Blackwell's has a list, which begins with it. */
 bool cc_gpu_dice_fwid(cc_bytes extension, uint8_t out[CC_GPU_FWID_SIZE], cc_error *err) {
-    uint8_t tag;
     cc_bytes members;
-    if (!read_der(&extension, &tag, &members, err)) {
+    if (!cc_der_read(&extension, "the DICE extension", CC_DER_SEQUENCE, &members, err)) {
         return false;
     }
     cc_bytes fwid = {0};
-    for (bool sequence = tag == DER_SEQUENCE; sequence && members.len > 0;) {
+    while (members.len > 0) {
         fwid = members;
+        uint8_t tag;
         cc_bytes contents;
-        if (!read_der(&members, &tag, &contents, err)) {
+        if (!cc_der_read_any(&members, "a member of the DICE extension", &tag, &contents, err)) {
             return false;
         }
         if (tag == DER_FWID_LIST) {

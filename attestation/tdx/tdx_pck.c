@@ -4,31 +4,17 @@
 #include <openssl/err.h>
 #include <string.h>
 
+#include "attestation/core/der.h"
+
 #define BIT(n) (UINT32_C(1) << (n))
 #define LAST_ARC 31 /* Entries are counted in the bits of a word. */
 
 /* CC_TDX_SGX_EXTENSION_OID in DER, then the arc of the TCB. */
 static const uint8_t tcb_oid[] = {0x2a, 0x86, 0x48, 0x86, 0xf8, 0x4d, 1, 13, 1, CC_TDX_PCK_TCB};
 
-/* Gives the contents of the next DER value, which must have the universal `tag`. */
-static bool read_der(cc_bytes *in, const char *field, int tag, cc_bytes *out, cc_error *err) {
-    const uint8_t *contents = in->data;
-    long len = 0;
-    int found_tag = 0;
-    int class = 0;
-    int form = ASN1_get_object(&contents, &len, &found_tag, &class, (long)in->len);
-    if (form != (tag == V_ASN1_SEQUENCE ? V_ASN1_CONSTRUCTED : 0) || class != V_ASN1_UNIVERSAL ||
-        found_tag != tag) {
-        ERR_clear_error();
-        return CC_FAIL(err, CC_ERR_MALFORMED, "%s is not a DER %s", field, ASN1_tag2str(tag));
-    }
-    return cc_read_skip(in, field, (size_t)(contents - in->data), err) &&
-           cc_read_bytes(in, field, (size_t)len, out, err);
-}
-
 static bool parse_octets(cc_bytes in, const char *field, size_t len, uint8_t *out, cc_error *err) {
     cc_bytes octets;
-    return read_der(&in, field, V_ASN1_OCTET_STRING, &octets, err) &&
+    return cc_der_read(&in, field, CC_DER_OCTET_STRING, &octets, err) &&
            cc_read_copy(&octets, field, len, out, err) && cc_read_end(octets, field, err);
 }
 
@@ -52,7 +38,7 @@ typedef bool entry_parser(uint8_t arc, cc_bytes value, cc_tdx_pck *out, cc_error
 static bool parse_entries(cc_bytes in, cc_bytes prefix, uint32_t required, entry_parser *parse,
                           cc_tdx_pck *out, cc_error *err) {
     cc_bytes entries;
-    if (!read_der(&in, "the list of entries", V_ASN1_SEQUENCE, &entries, err) ||
+    if (!cc_der_read(&in, "the list of entries", CC_DER_SEQUENCE, &entries, err) ||
         !cc_read_end(in, "the list of entries", err)) {
         return false;
     }
@@ -60,8 +46,8 @@ static bool parse_entries(cc_bytes in, cc_bytes prefix, uint32_t required, entry
     while (entries.len > 0) {
         cc_bytes entry;
         cc_bytes oid;
-        if (!read_der(&entries, "an entry", V_ASN1_SEQUENCE, &entry, err) ||
-            !read_der(&entry, "an entry's name", V_ASN1_OBJECT, &oid, err)) {
+        if (!cc_der_read(&entries, "an entry", CC_DER_SEQUENCE, &entry, err) ||
+            !cc_der_read(&entry, "an entry's name", CC_DER_OID, &oid, err)) {
             return false;
         }
         bool is_child = oid.len == prefix.len + 1 && cc_bytes_start_with(oid, prefix);
