@@ -1,8 +1,6 @@
 #include "host/broker/broker.h"
 
-#include <stdarg.h>
-
-#include "common/text.h"
+#include "common/log.h"
 
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
@@ -21,12 +19,9 @@ void cc_broker_drop(cc_broker *broker) {
 }
 
 void cc_broker_log(const char *format, ...) {
-    char line[2048];
+    char now[CC_TIME_SIZE];
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(line, sizeof line, format, args);
+    cc_log_line(cc_time_format(time(NULL), now), format, args);
     va_end(args);
-    cc_text_clean(line);
-    char now[CC_TIME_SIZE];
-    (void)fprintf(stderr, "%s %s\n", cc_time_format(time(NULL), now), line);
 }

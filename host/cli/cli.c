@@ -1,19 +1,15 @@
 #include "host/cli/cli.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/log.h"
 
 void cc_say(const char *format, ...) {
-    char line[2048];
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(line, sizeof line, format, args);
+    cc_log_line("cc-sandbox:", format, args);
     va_end(args);
-    cc_text_clean(line);
-    (void)fprintf(stderr, "cc-sandbox: %s\n", line);
 }
 
 int cc_complain(const cc_error *err) {
