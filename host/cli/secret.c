@@ -1,4 +1,5 @@
 /* cc-sandbox secret: set, ls, rm. */
+#include <ctype.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +19,7 @@ static const char help[] =
     "Usage: cc-sandbox secret set NAME [--release | --host HOST...]\n"
     "       cc-sandbox secret ls [--json]\n"
     "       cc-sandbox secret rm NAME\n"
-    "The value is UTF-8 text of up to 64 KiB from standard input, less one final line break.\n"
+    "The value is UTF-8 text of up to 64 KiB from standard input, less final line breaks.\n"
     "It is stored encrypted, and no command prints it.\n"
     "\n"
     "  --release    an attested sandbox that is run with --secret NAME gets the value;\n"
@@ -54,15 +55,19 @@ static bool read_value(const char *name, json_t **out, cc_error *err) {
     struct termios settings;
     if (tcgetattr(STDIN_FILENO, &settings) == 0
             ? !ask(name, settings, &input, err)
-            : !cc_io_read_all(STDIN_FILENO, VALUE_MAX + 5, CC_NEVER, &input, err)) {
+            : !cc_io_read_all(STDIN_FILENO, 2 * VALUE_MAX, CC_NEVER, &input, err)) {
         return CC_FAIL_CONTEXT(err, "the value");
     }
     cc_bytes value = cc_text_skip_bom(cc_buffer_bytes(&input));
-    if (value.len > 0 && value.data[value.len - 1] == '\n') {
-        value.len -= value.len > 1 && value.data[value.len - 2] == '\r' ? 2 : 1;
+    while (value.len > 0 &&
+           (value.data[value.len - 1] == '\n' || value.data[value.len - 1] == '\r')) {
+        value.len--;
     }
     if (value.len == 0) {
         return CC_FAIL(err, CC_ERR_USAGE, "the value is empty: give it on standard input");
+    }
+    if (isspace(value.data[0]) || isspace(value.data[value.len - 1])) {
+        cc_say("warning: the value begins or ends with white space, which is kept");
     }
     *out = memchr(value.data, 0, value.len) != NULL
                ? NULL

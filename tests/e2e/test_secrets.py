@@ -56,11 +56,12 @@ class Secrets(SandboxCase):
         self.assertNotIn(b"exported-in-the-shell", environment)
 
     def test_values_arrive_exactly_and_only_when_named_and_released(self):
-        values = {"LINES": "one\n'two' \u00e9\\\n".encode(), "LONG": b"x" * 65536}
+        values = {"LINES": "one\n'two' \u00e9\\".encode(), "LONG": b"x" * 65536}
         for name, value in values.items():
             self.cli("secret", "set", name, "--release", input=value + b"\n")
         self.cli("secret", "set", "--release", "SAVED", input=b"old")
-        self.cli("secret", "set", "--release", "SAVED", input=b"\xef\xbb\xbfon windows\r\n")
+        self.cli("secret", "set", "--release", "SAVED", input=b"\xef\xbb\xbfon windows\r\n\r\n")
+        self.assertIn("white space", self.cli("secret", "set", "PADDED", input=b"x \n").stderr)
         self.cli("secret", "set", "HIDDEN", "--host", "a.example", "b.example", input=b"hidden")
         self.set_secret("UNNAMED")
         os.kill(self.broker_pid(), signal.SIGKILL)
