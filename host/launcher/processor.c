@@ -112,10 +112,11 @@ bool cc_processor_endorse(const cc_processor *processor, cc_link_started *starte
         return cc_sim_tdx_root(processor->tdx, &started->root, err) &&
                cc_sim_tdx_collateral(processor->tdx, &publication, &collateral[0], err);
     }
-    started->collateral_count = 2;
+    started->collateral_count = 3;
     return cc_sim_snp_root(processor->snp, &started->root, err) &&
            cc_sim_snp_chain(processor->snp, false, &collateral[0], err) &&
-           cc_sim_snp_crl(processor->snp, revoked, 0, &collateral[1], err);
+           cc_sim_snp_leaf(processor->snp, &processor->report, &collateral[1], err) &&
+           cc_sim_snp_crl(processor->snp, revoked, 0, &collateral[2], err);
 }
 
 bool cc_processor_snp_report(const cc_processor *processor,
@@ -129,10 +130,11 @@ bool cc_processor_snp_report(const cc_processor *processor,
     report.vmpl = vmpl > simulation->vmpl ? vmpl : simulation->vmpl;
     memcpy(report.report_data, report_data, sizeof report.report_data);
     size_t padded_end = out->len + CC_SNP_REPORT_SIZE + LARGE_TABLE_SIZE;
+    /* Linux's KVM gives a guest no certificate table. Other hosts do. */
     return cc_sim_snp_sign(processor->snp, &report, out, err) &&
-           cc_sim_snp_table(processor->snp, &report, simulation->revoked, out, err) &&
            (!simulation->large_certificates ||
-            cc_buffer_append_zeros(out, padded_end - out->len, err));
+            (cc_sim_snp_table(processor->snp, &report, simulation->revoked, out, err) &&
+             cc_buffer_append_zeros(out, padded_end - out->len, err)));
 }
 
 static bool bind_body(const cc_processor *processor,

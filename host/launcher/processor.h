@@ -23,7 +23,7 @@ CC_MUST_USE bool cc_processor_endorse(const cc_processor *processor, cc_link_sta
 
 /* Each appends to `out`, and fails with CC_ERR_USAGE if it belongs to the other TEE. */
 
-/* The 1184 bytes of the report, then the certificate table. */
+/* The 1184 bytes of the report, then the certificate table if the simulation has one. */
 CC_MUST_USE bool cc_processor_snp_report(const cc_processor *processor,
                                          const uint8_t report_data[CC_PROCESSOR_REPORT_DATA_SIZE],
                                          uint32_t vmpl, cc_buffer *out, cc_error *err);

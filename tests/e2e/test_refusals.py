@@ -104,7 +104,8 @@ class Refusals:
         write_manifest(release, "disguised", MANIFEST["cmdline"])
         self.cli("release", "add", release)
         asked = ["--tee", self.real_tee, "--accel", "kvm"]
-        booted = {"tee": self.tee, "accel": "tcg"}
+        booted = {"tee": self.tee, "accel": "tcg",
+                  "simulation": {"large_certificates": self.tee == "sim"}}
         self.assert_refused("evidence is simulated, and that was not allowed", *asked,
                             *hostile(vm=booted, hide_root=True))
         self.assert_refused("the VM did not start", *asked, *hostile(vm=booted))

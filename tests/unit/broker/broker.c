@@ -15,6 +15,7 @@ typedef struct {
     cc_expectation expected;
     cc_link_started started;
     cc_answer answer;
+    bool with_table;
 } scene;
 
 static int set_up(void **state) {
@@ -47,6 +48,7 @@ static void launch(scene *self, cc_tee tee) {
     ASSERT_OK(cc_blueprint_make(blueprint, &self->broker, &self->spec, &err));
     ASSERT_OK(cc_launches_issue(self->broker.state.database, blueprint->host_data_hex, &err));
     ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->spec, blueprint, &err));
+    blueprint->vm.simulation.large_certificates = self->with_table;
     int files[CC_VM_FILE_COUNT];
     for (size_t i = 0; i < CC_COUNT(files); i++) {
         files[i] = open(blueprint->paths[i].text, O_RDONLY | O_CLOEXEC);
@@ -80,6 +82,7 @@ static void a_launch_goes_to_one_guest(void **state) {
 static void a_hosts_root_counts_for_nothing_on_hardware(void **state) {
     cc_error err;
     scene *self = *state;
+    self->with_table = true;
     launch(self, CC_TEE_SIM);
     self->expected.simulated = false;
     ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "simulated, and that was not allowed");
@@ -91,10 +94,6 @@ static void an_snp_chain_needs_its_revocation_list(void **state) {
     launch(self, CC_TEE_SIM);
     cc_link_started *started = &self->started;
     cc_buffer_drop(&started->collateral[--started->collateral_count]);
-    cc_buffer *evidence = &self->answer.evidence;
-    uint8_t *crl_guid = memmem(evidence->data, evidence->len, "\x92\xF8\x1B\xC3\x58\x11", 6);
-    assert_non_null(crl_guid);
-    crl_guid[0] ^= 1; /* The certificate table has a copy. */
     ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "revocation list");
 }
 
