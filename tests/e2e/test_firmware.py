@@ -27,6 +27,9 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cc-s
 SNP, TDX = CACHE / "firmware-snp", CACHE / "firmware-tdx"
 DEBIAN_SNP, DEBIAN_TDX = CACHE / "debian/OVMF.amdsev.fd", CACHE / "debian/OVMF.inteltdx.ms.fd"
 HASHES_ADDRESS = 0x810C00
+TDX_CODE_OFFSET = 0x84000
+LARGEST_CACHED_ITEM = 0xFFDA
+MEMORY_MIB = 256
 DEADLINE_S = 180
 
 # How a boot ends.
@@ -88,8 +91,9 @@ class Monitor:
         return next(m["return"] for m in map(json.loads, self.stream) if "event" not in m)
 
     def in_dead_loop(self):
-        """Whether the processor is at the `jne; pause; jmp; leave; ret` of CpuDeadLoop()."""
-        text = self.call("human-monitor-command", **{"command-line": "x/32xb $pc-15"})
+        """Whether the processor is in CpuDeadLoop(), which ends in `jne; pause; jmp; leave; ret`.
+        The bytes read hold all five only from inside the loop, not from the next function."""
+        text = self.call("human-monitor-command", **{"command-line": "x/23xb $pc-4"})
         return "75 04 f3 90 eb ef c9 c3" in " ".join(re.findall(r" 0x(\w\w)\b", text))
 
 
@@ -129,7 +133,7 @@ class FirmwareTest(unittest.TestCase):
         ours.settimeout(DEADLINE_S)
         qemu = self.start(
             "qemu-system-x86_64", "-accel", "tcg", "-machine", "q35,smm=off", "-cpu", "max", "-m",
-            "256", "-nodefaults", "-display", "none", "-no-reboot", "-no-shutdown",
+            str(MEMORY_MIB), "-nodefaults", "-display", "none", "-no-reboot", "-no-shutdown",
             "-bios", firmware, "-kernel", "kernel", "-initrd", initramfs,
             "-append", cmdline() + append, *unedited_kernel(), "-serial", "file:serial",
             "-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "qmp,mode=control",
@@ -152,6 +156,17 @@ class FirmwareTest(unittest.TestCase):
         contents = bytearray((RELEASE / name).read_bytes())
         contents[-1] ^= 1
         return self.write("changed", contents)
+
+    def zeros(self, name, size):
+        """Options for a file in fw_cfg."""
+        os.truncate(self.write("zeros", b""), size)
+        return "-fw_cfg", f"name={name},file=zeros"
+
+    def check_the_limit_on_cached_items(self, firmware, **options):
+        """Without the guard, one byte too many is skipped and the guest boots."""
+        for size, outcome in (LARGEST_CACHED_ITEM, BOOTED), (LARGEST_CACHED_ITEM + 1, HALTED):
+            item = self.zeros("opt/ovmf/X-PciMmio64Mb", size)
+            self.assertEqual(self.boot(firmware, *item, **options), outcome)
 
 
 class Snp(FirmwareTest):
@@ -182,6 +197,9 @@ class Snp(FirmwareTest):
                "-fw_cfg", "name=opt/ovmf/X-PciMmio64Mb,string=0")
         self.assertEqual(self.boot(DEBIAN_SNP, *rom), RAN_HOST_CODE)
         self.assertEqual(self.boot(SNP, *rom), BOOTED)
+
+    def test_an_item_too_large_for_the_cache_is_refused(self):
+        self.check_the_limit_on_cached_items(SNP)
 
     def test_the_guest_boots_and_its_events_replay_to_the_predicted_rtmrs(self):
         """Only a TD has RTMRs. This build reports the same events to a TPM instead."""
@@ -224,8 +242,26 @@ def replay(events, pcrs):
 
 
 class Tdx(FirmwareTest):
+    def debians_code(self):
+        """With our empty variable store, so that Secure Boot is not what refuses."""
+        return self.write("firmware", TDX.read_bytes()[:TDX_CODE_OFFSET] +
+                          DEBIAN_TDX.read_bytes()[TDX_CODE_OFFSET:])
+
     def test_the_guest_boots(self):
         self.assertEqual(self.boot(TDX, hashes=False), BOOTED)
+
+    def test_an_item_too_large_for_the_cache_is_refused(self):
+        self.check_the_limit_on_cached_items(TDX, hashes=False)
+
+    def test_a_failed_allocation_halts_where_debians_build_goes_on(self):
+        blob = self.zeros("etc/boot/initrd", MEMORY_MIB << 20)
+        self.assertEqual(self.boot(self.debians_code(), *blob, hashes=False), GAVE_UP)
+        self.assertEqual(self.boot(TDX, *blob, hashes=False), HALTED)
+
+    def test_a_kernel_that_is_no_pe_file_is_refused_where_debians_build_starts_it(self):
+        kernel = self.write("changed", bytes(2) + (RELEASE / "kernel").read_bytes()[2:])
+        self.assertEqual(self.boot(self.debians_code(), kernel=kernel, hashes=False), BOOTED)
+        self.assertEqual(self.boot(TDX, kernel=kernel, hashes=False), HALTED)
 
     def test_debians_keys_would_refuse_the_kernel(self):
         self.assertEqual(self.boot(DEBIAN_TDX, hashes=False), GAVE_UP)
@@ -240,14 +276,11 @@ class Measuring(unittest.TestCase):
     def test_the_firmware_alone_gives_the_digests_of_other_implementations(self):
         # From virtee/sev-snp-measure, and from Dstack-TEE/dstack's dstack-mr.
         self.assertEqual(self.alone("snp", SNP),
-                         "7f52bd409dfbe4905187f50b860bc4fc1a3ddf6820820623"
-                         "5fe0f2b41fae9da32f26f1cf1eb2f4401485c4b7b6a94cdc")
+                         "14e544f2b076a25a4b09bd4b3acbc6d8df27c3a8f36aa342"
+                         "bc956324f4bb8b00f36d2de5a8dc7667bcf4061b6f316ee9")
         self.assertEqual(self.alone("tdx", TDX),
-                         "a7a1f751abc454f9cbab198ca8d2edb2821935df525c7418"
-                         "2b5e776cb0929e8c59aefecce725b0d08a5e9d3d3183bd08")
-
-    def test_removing_the_keys_leaves_debians_mrtd(self):
-        self.assertEqual(self.alone("tdx", TDX), self.alone("tdx", DEBIAN_TDX))
+                         "4971e8e2dc8f73fa38df4f744f09bcd3519562517d0b5a57"
+                         "cf6efbfdf310b72ea0a231d62de0a29124957cc3dd9ebe30")
 
     def test_each_build_is_refused_for_the_other_tee(self):
         for tee, firmware in ("snp", TDX), ("tdx", SNP):
