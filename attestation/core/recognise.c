@@ -3,9 +3,9 @@
 #include "attestation/core/pool.h"
 
 #include <cc/verify.h>
-#include <openssl/err.h>
 #include <string.h>
 
+#include "attestation/core/der.h"
 #include "attestation/core/encoding.h"
 #include "attestation/snp/table.h"
 #include "common/text.h"
@@ -62,17 +62,13 @@ static bool looks_like_der(cc_bytes bytes) {
 /* One or more DER objects, then any padding. */
 static bool scan_der(scan *s, cc_bytes bytes, cc_error *err) {
     do {
-        const uint8_t *contents = bytes.data;
-        long len = 0;
-        int tag = 0;
-        int class = 0;
-        if (ASN1_get_object(&contents, &len, &tag, &class, (long)bytes.len) != V_ASN1_CONSTRUCTED) {
-            ERR_clear_error();
+        cc_bytes der = bytes;
+        cc_bytes contents;
+        if (!cc_der_read(&bytes, "the item", CC_DER_SEQUENCE, &contents, err)) {
             return CC_FAIL(err, CC_ERR_MALFORMED, "a certificate or CRL is cut short or damaged");
         }
-        cc_bytes der;
-        if (!cc_read_bytes(&bytes, "DER", (size_t)(contents - bytes.data + len), &der, err) ||
-            !cc_pool_add_der(s->pool, der, s->parsed, err)) {
+        der.len -= bytes.len;
+        if (!cc_pool_add_der(s->pool, der, s->parsed, err)) {
             return false;
         }
         s->found++;
