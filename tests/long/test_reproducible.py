@@ -29,6 +29,14 @@ def copy_checkout(destination):
         shutil.copy(ROOT / name, destination / name, follow_symlinks=False)
 
 
+def copy_unpacked_packages(home):
+    """CMake needs what ci/unpack-packages put in our cache. None of it goes into the guest."""
+    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
+    if (cache / "cc-sandbox/unpack").is_dir():
+        shutil.copytree(cache / "cc-sandbox/unpack", home / ".cache/cc-sandbox/unpack",
+                        symlinks=True)
+
+
 def become_another_user(home):
     """Returns the start of a command line."""
     if os.geteuid() != 0:
@@ -46,6 +54,7 @@ class ReproducibleTest(unittest.TestCase):
         home = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
         other = home / "some/other/checkout"
         copy_checkout(other)
+        copy_unpacked_packages(home)
         env = {"PATH": os.environ["PATH"], "HOME": str(home), "USER": "other", "LANG": "C.UTF-8",
                "TZ": "Pacific/Kiritimati"}
         subprocess.run([*become_another_user(home), "make", "guest"], cwd=other, env=env,
