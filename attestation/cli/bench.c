@@ -47,9 +47,10 @@ static bool load(bench *b, const cc_cli_options *options, cc_error *err) {
         return false;
     }
     b->options = bare;
-    cc_pool_free(CC_MOVE(b->inputs.request->collateral));
+    /* A folder's own collateral is timed as if it were given, so that no fetch is. */
+    cc_pool_free(CC_MOVE(b->inputs.request->enclosed));
     cc_collateral_walk walk = {keep_collateral, b};
-    bool ok = cc_pool_new(&b->inputs.request->collateral, err) &&
+    bool ok = cc_pool_new(&b->inputs.request->enclosed, err) &&
               cc_collateral_walk_evidence(&walk, options->evidence, err);
     for (size_t i = 0; ok && i < options->collateral.count; i++) {
         ok = cc_collateral_walk_path(&walk, options->collateral.items[i], err);

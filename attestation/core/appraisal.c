@@ -124,7 +124,10 @@ static bool add_parsed(cc_appraisal *appraisal, cc_bytes bytes, const char *what
         return CC_FAIL_CONTEXT(err, "%s", what);
     }
     *added = cc_cache_entry_value(held->entry);
-    return cc_pool_merge(appraisal->pool, *added, err);
+    appraisal->added_count += cc_pool_count(*added);
+    appraisal->added_weight += cc_pool_weight(*added);
+    return cc_pool_check_limits(appraisal->added_count, appraisal->added_weight, err) &&
+           cc_pool_merge(appraisal->pool, *added, err);
 }
 
 bool cc_appraisal_scan_collateral(cc_appraisal *appraisal, cc_bytes bytes, const char *what,

@@ -23,14 +23,16 @@ typedef struct {
     const cc_policy *policy;
     const cc_pool *roots;         /* What the caller trusts besides the pins. */
     const cc_pool *given;         /* The caller's collateral. */
-    cc_pool *pool;                /* That, then what this appraisal added. */
-    struct cc_services *services; /* NULL when offline. */
+    cc_pool *pool;                /* That, then what came with the evidence or was fetched. */
+    struct cc_services *services; /* NULL if there are none to ask. */
+    bool cache_only;              /* The services are offline, and answer from their disk cache. */
     cc_cache *cache;
 
     /* The rest is the core's own. */
     cc_verdict *verdict;
     uint64_t fields_checked;
     struct cc_held *held;
+    size_t added_count, added_weight; /* Of all that was parsed for it, with any repeats. */
     struct cc_signature_log *signature_log;
 } cc_appraisal;
 
@@ -67,7 +69,8 @@ void cc_appraisal_mark_simulated(cc_appraisal *appraisal);
 
 /* Adds collateral found in the evidence, or fetched, to appraisal->pool. If `added` is not NULL it
  * gets a pool of just these items, in their order, that lives as long as the appraisal. Parsing is
- * cached. Bytes that hold no collateral are CC_ERR_MALFORMED; `what` names them in errors. */
+ * cached. Bytes that hold no collateral are CC_ERR_MALFORMED; `what` names them in errors. All the
+ * calls of one appraisal share the limits of one pool. */
 CC_MUST_USE bool cc_appraisal_add_collateral(cc_appraisal *appraisal, cc_bytes bytes,
                                              const char *what, const cc_pool **added,
                                              cc_error *err);

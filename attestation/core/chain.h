@@ -32,6 +32,9 @@ CC_MUST_USE bool cc_chain_verify(cc_appraisal *appraisal, const cc_cert *leaf,
 CC_MUST_USE bool cc_chain_check_revocation(cc_appraisal *appraisal, const cc_cert *cert,
                                            const cc_cert *issuer, cc_error *err);
 
+/* By serial number alone: the caller checks whose CRL it is. */
+bool cc_crl_lists(const cc_crl *crl, const cc_cert *cert);
+
 typedef enum {
     CC_CRL_ABSENT,
     CC_CRL_STALE,

@@ -48,6 +48,10 @@ cc_reply_check cc_fetch_check(cc_fetch *fetch) {
     return (cc_reply_check){run_judge, fetch};
 }
 
+bool cc_fetch_missed_offline(const cc_fetch *fetch, const cc_error *err) {
+    return fetch->appraisal->cache_only && err->code == CC_ERR_NOT_FOUND;
+}
+
 bool cc_fetch_finish(cc_fetch *fetch, bool succeeded, cc_error *err) {
     cc_appraisal *appraisal = fetch->appraisal;
     const cc_verdict *refusal = fetch->refusal;

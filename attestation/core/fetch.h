@@ -28,6 +28,10 @@ void cc_fetch_drop(cc_fetch *fetch);
 
 cc_reply_check cc_fetch_check(cc_fetch *fetch);
 
+/* Whether a request failed only because it is offline and the cache lacks the item. What came with
+ * the evidence may then serve, as it does with no services at all. */
+bool cc_fetch_missed_offline(const cc_fetch *fetch, const cc_error *err);
+
 /* If the request succeeded, adds the item to appraisal->pool and its warning to the verdict.
  * Otherwise fails as cc_format.verify should. */
 CC_MUST_USE bool cc_fetch_finish(cc_fetch *fetch, bool succeeded, cc_error *err);

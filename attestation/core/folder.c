@@ -10,6 +10,7 @@
 
 #define FOLDER_DEPTH_MAX 8
 #define FOLDER_ENTRIES_MAX 4096
+#define ENCLOSED_SIZE_MAX (2 * CC_INPUT_MAX)
 #define COLLATERAL_FOLDER "collateral"
 #define COLLATERAL_FILE "collateral.json"
 
@@ -89,8 +90,13 @@ bool cc_collateral_walk_evidence(const cc_collateral_walk *walk, const char *evi
     static const char *const names[] = {COLLATERAL_FOLDER, COLLATERAL_FILE};
     for (size_t i = 0; i < CC_COUNT(names) && strcmp(evidence, "-") != 0; i++) {
         cc_path path;
-        if (!cc_path_format(&path, err, "%s/%s", evidence, names[i]) ||
-            (access(path.text, F_OK) == 0 && !cc_collateral_walk_path(walk, path.text, err))) {
+        struct stat status;
+        if (!cc_path_format(&path, err, "%s/%s", evidence, names[i])) {
+            return false;
+        }
+        /* A user may name a pipe, but one in a folder that was sent would never end. */
+        if (stat(path.text, &status) == 0 && (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) &&
+            !cc_collateral_walk_path(walk, path.text, err)) {
             return false;
         }
     }
@@ -143,11 +149,28 @@ static bool load_evidence(cc_request *request, const char *path, cc_error *err) 
                            : cc_file_read(path, CC_INPUT_MAX, &request->evidence, err);
 }
 
+typedef struct {
+    cc_pool *pool;
+    size_t size;
+} enclosure;
+
+/* Links would let a small folder name one large file thousands of times. */
+static bool add_enclosed(void *context, cc_bytes bytes, cc_error *err) {
+    enclosure *enclosed = context;
+    enclosed->size += bytes.len;
+    if (enclosed->size > ENCLOSED_SIZE_MAX) {
+        return CC_FAIL(err, CC_ERR_LIMIT, "the collateral in the evidence's folder is over %zu MiB",
+                       ENCLOSED_SIZE_MAX >> 20);
+    }
+    return cc_pool_add(enclosed->pool, bytes, err);
+}
+
 bool cc_request_load(const char *path, cc_request **out, cc_error *err) {
     CC_AUTO(cc_request) *request = NULL;
     if (!cc_request_new(NULL, 0, &request, err) || !load_evidence(request, path, err) ||
-        !cc_collateral_walk_evidence(&(cc_collateral_walk){add_to_pool, request->collateral}, path,
-                                     err)) {
+        !cc_collateral_walk_evidence(
+            &(cc_collateral_walk){add_enclosed, &(enclosure){.pool = request->enclosed}}, path,
+            err)) {
         return false;
     }
     *out = CC_MOVE(request);

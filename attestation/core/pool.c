@@ -105,14 +105,18 @@ static bool share(cc_pool *pool, item_type type, item *it, cc_error *err) {
     return true;
 }
 
+bool cc_pool_check_limits(size_t count, size_t weight, cc_error *err) {
+    return (count <= CC_POOL_ITEMS_MAX && weight <= WEIGHT_MAX) ||
+           CC_FAIL(err, CC_ERR_LIMIT,
+                   "more collateral than the limit of %d items or %zu MiB once parsed",
+                   CC_POOL_ITEMS_MAX, WEIGHT_MAX >> 20);
+}
+
 /* Makes an empty item, if the pool has room for it. */
 static bool item_new(const cc_pool *pool, const cc_fingerprint *fingerprint, size_t weight,
                      item **out, cc_error *err) {
-    if (pool->count >= CC_POOL_ITEMS_MAX || pool->weight + weight > WEIGHT_MAX) {
-        return CC_FAIL(err, CC_ERR_LIMIT,
-                       "more collateral than the limit of %d items or %zu MiB "
-                       "once parsed",
-                       CC_POOL_ITEMS_MAX, WEIGHT_MAX >> 20);
+    if (!cc_pool_check_limits(pool->count + 1, pool->weight + weight, err)) {
+        return false;
     }
     *out = malloc(sizeof **out);
     if (*out == NULL) {
@@ -212,6 +216,10 @@ bool cc_pool_add_roots(cc_pool *pool, cc_bytes bytes, cc_error *err) {
                        "a root must be a self-signed certificate or a key set, and this has none");
     }
     return cc_pool_merge(pool, anchors, err);
+}
+
+size_t cc_pool_count(const cc_pool *pool) {
+    return pool->count;
 }
 
 size_t cc_pool_weight(const cc_pool *pool) {

@@ -54,6 +54,11 @@ CC_MUST_USE bool cc_pool_merge(cc_pool *pool, const cc_pool *other, cc_error *er
 
 bool cc_pool_has(const cc_pool *pool, const cc_fingerprint *fingerprint);
 
+size_t cc_pool_count(const cc_pool *pool);
+
+/* Fails with CC_ERR_LIMIT if so many items, of that weight in all, are more than a pool takes. */
+CC_MUST_USE bool cc_pool_check_limits(size_t count, size_t weight, cc_error *err);
+
 /* About the memory that the items hold. */
 size_t cc_pool_weight(const cc_pool *pool);
 

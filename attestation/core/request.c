@@ -15,7 +15,8 @@ bool cc_request_new(const void *evidence, size_t len, cc_request **out, cc_error
         return CC_FAIL_MEMORY(err);
     }
     if (!cc_buffer_append(&request->evidence, (cc_bytes){evidence, len}, err) ||
-        !cc_pool_new(&request->collateral, err) || !cc_pool_new(&request->roots, err)) {
+        !cc_pool_new(&request->collateral, err) || !cc_pool_new(&request->enclosed, err) ||
+        !cc_pool_new(&request->roots, err)) {
         return false;
     }
     *out = CC_MOVE(request);
@@ -32,6 +33,7 @@ void cc_request_free(cc_request *request) {
     }
     cc_buffer_drop(&request->evidence);
     cc_pool_free(request->collateral);
+    cc_pool_free(request->enclosed);
     cc_pool_free(request->roots);
     free(request);
 }

@@ -41,7 +41,7 @@ static bool is_usable(cc_appraisal *appraisal, const cc_crl *crl, const cc_cert 
            cc_crl_signed_by(appraisal, crl, issuer);
 }
 
-static bool lists(const cc_crl *crl, const cc_cert *cert) {
+bool cc_crl_lists(const cc_crl *crl, const cc_cert *cert) {
     X509_REVOKED *entry = NULL;
     return X509_CRL_get0_by_serial(crl->x509, &entry, X509_get0_serialNumber(cert->x509)) != 0;
 }
@@ -63,7 +63,7 @@ bool cc_chain_check_revocation(cc_appraisal *appraisal, const cc_cert *cert, con
             continue;
         }
         /* Revocation is for good, so a list that has run out still counts against it. */
-        if (lists(crl, cert)) {
+        if (cc_crl_lists(crl, cert)) {
             return CC_REJECT(appraisal, CC_REASON_CHAIN, CC_CHECK_REVOCATION,
                              "the certificate %s is revoked by %s, so nothing under it can be "
                              "trusted. Get the platform's current certificates",

@@ -9,6 +9,7 @@ struct cc_verifier {
     cc_pool *roots;
     cc_pool *collateral;
     cc_services *services;
+    bool cache_only;
     cc_cache *cache;
 };
 
@@ -56,12 +57,13 @@ bool cc_verifier_use_services(cc_verifier *verifier, const cc_services_options *
     }
     cc_services_free(verifier->services);
     verifier->services = services;
+    verifier->cache_only = options != NULL && options->offline;
     return true;
 }
 
 static bool join(const cc_pool *first, const cc_pool *second, cc_pool **out, cc_error *err) {
     return cc_pool_new(out, err) && cc_pool_merge(*out, first, err) &&
-           (second == NULL || cc_pool_merge(*out, second, err));
+           cc_pool_merge(*out, second, err);
 }
 
 static void announce_waiver(cc_appraisal *appraisal) {
@@ -170,10 +172,12 @@ bool cc_verify_logged(const cc_verifier *verifier, const cc_request *request,
         .roots = roots,
         .given = given,
         .services = verifier->services,
+        .cache_only = verifier->cache_only,
         .cache = verifier->cache,
         .signature_log = log,
     };
-    if (!join(given, NULL, &appraisal.pool, err) || !cc_verdict_new(&appraisal.verdict, err)) {
+    if (!join(given, request->enclosed, &appraisal.pool, err) ||
+        !cc_verdict_new(&appraisal.verdict, err)) {
         return false;
     }
     announce_waiver(&appraisal);

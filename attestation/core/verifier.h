@@ -13,7 +13,8 @@ struct cc_request {
     cc_buffer evidence; /* As given. */
     cc_part parts[CC_PARTS_MAX];
     size_t part_count;
-    cc_pool *collateral;
+    cc_pool *collateral; /* The caller's. */
+    cc_pool *enclosed;   /* From the evidence's folder, so chosen by whoever sent it. */
     cc_pool *roots;
 };
 

@@ -3,6 +3,7 @@
 
 #include "attestation/core/fetch.h"
 #include "attestation/core/signature.h"
+#include "attestation/core/verdict.h"
 #include "attestation/snp/steps.h"
 
 static const cc_cert *cert_named(const cc_pool *pool, const char *name) {
@@ -106,7 +107,9 @@ bool cc_snp_fetch_vcek(cc_appraisal *appraisal, const cc_snp_report *report, cc_
 
 static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *context,
                       cc_reply_dates *dates, cc_error *err) {
-    const cc_cert *ark = context;
+    const cc_chain *chain = context;
+    const cc_cert *ask = chain->certs[1];
+    const cc_cert *ark = chain->certs[2];
     const cc_crl *crl = cc_pool_crl(reply, 0);
     if (crl == NULL) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the reply is not a CRL");
@@ -116,15 +119,32 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *con
         return CC_REJECT(trial, CC_REASON_SIGNATURE, CC_CHECK_REVOCATION,
                          "the CRL that was served is not signed by %s", ark->name);
     }
-    return cc_appraise_period(trial, CC_CHECK_REVOCATION, "the CRL that was served",
+    /* One that revokes is kept whatever its dates, since being out of date is only a warning. */
+    return cc_crl_lists(crl, ask) ||
+           cc_appraise_period(trial, CC_CHECK_REVOCATION, "the CRL that was served",
                               crl->this_update, crl->next_update);
 }
 
-bool cc_snp_fetch_crl(cc_appraisal *appraisal, const cc_snp_leaf *leaf, const cc_cert *ark,
-                      cc_error *err) {
-    CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_crl, .context = ark};
+/* AMD has let its CRLs run out, and serves none for a time in the past. */
+static bool has_no_current_crl(const cc_fetch *fetch, const cc_error *err) {
+    return err->code == CC_ERR_NOT_FOUND ||
+           (err->code == CC_ERR_UNTRUSTED && fetch->refusal != NULL &&
+            fetch->refusal->reason == CC_REASON_EXPIRED);
+}
+
+bool cc_snp_fetch_crl(cc_appraisal *appraisal, const cc_snp_leaf *leaf, const cc_chain *chain,
+                      bool *warned, cc_error *err) {
+    CC_AUTO(cc_fetch) fetch = {.appraisal = appraisal, .judge = judge_crl, .context = chain};
     bool got = cc_kds_crl(appraisal->services, cc_snp_product_name(leaf->product),
                           leaf->vlek ? CC_KDS_VLEK : CC_KDS_VCEK, cc_fetch_check(&fetch),
                           &fetch.item, err);
+    if (!got && cc_fetch_missed_offline(&fetch, err)) {
+        return true;
+    }
+    if (!got && !appraisal->policy->snp.require_crl && has_no_current_crl(&fetch, err)) {
+        cc_appraisal_warn(appraisal, "revocation was not checked: %s", err->message);
+        *warned = true;
+        return true;
+    }
     return cc_fetch_finish(&fetch, got, err);
 }

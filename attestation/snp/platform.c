@@ -136,17 +136,26 @@ static bool check_revocation(cc_appraisal *appraisal, const cc_snp_leaf *leaf,
                              const cc_chain *chain, cc_error *err) {
     const cc_cert *ask = chain->certs[1];
     const cc_cert *ark = chain->certs[2];
-    if (wants_crl_from_kds(appraisal, chain) && !cc_snp_fetch_crl(appraisal, leaf, ark, err)) {
+    bool warned = false;
+    if (wants_crl_from_kds(appraisal, chain) &&
+        !cc_snp_fetch_crl(appraisal, leaf, chain, &warned, err)) {
         return false;
     }
-    if (!appraisal->policy->snp.require_crl &&
-        cc_chain_crl_state(appraisal, X509_get_subject_name(ark->x509)) == CC_CRL_ABSENT) {
+    bool at_hand = cc_chain_crl_state(appraisal, X509_get_subject_name(ark->x509)) != CC_CRL_ABSENT;
+    if ((at_hand || appraisal->policy->snp.require_crl) &&
+        !cc_chain_check_revocation(appraisal, ask, ark, err)) {
+        return false;
+    }
+    /* A CRL from the evidence can revoke, but does not make up for the one that AMD lacked. */
+    if (warned) {
+        cc_appraisal_skip(appraisal, CC_CHECK_REVOCATION, "no current CRL of %s is served",
+                          ark->name);
+        return true;
+    }
+    if (!at_hand) {
         cc_appraisal_skip(appraisal, CC_CHECK_REVOCATION, "no CRL of %s was given", ark->name);
         cc_appraisal_warn(appraisal, "revocation was not checked: add AMD's CRL to the collateral");
         return true;
-    }
-    if (!cc_chain_check_revocation(appraisal, ask, ark, err)) {
-        return false;
     }
     cc_appraisal_pass(appraisal, CC_CHECK_REVOCATION, "%s is not revoked", ask->name);
     return true;

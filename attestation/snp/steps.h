@@ -26,7 +26,10 @@ CC_MUST_USE bool cc_snp_fetch_vcek(cc_appraisal *appraisal, const cc_snp_report 
                                    cc_error *err);
 CC_MUST_USE bool cc_snp_fetch_issuers(cc_appraisal *appraisal, cc_snp_product product, bool vlek,
                                       cc_error *err);
+
+/* If AMD has no CRL for the time of judging and the policy demands none, this warns, sets *warned
+ * and succeeds. */
 CC_MUST_USE bool cc_snp_fetch_crl(cc_appraisal *appraisal, const cc_snp_leaf *leaf,
-                                  const cc_cert *ark, cc_error *err);
+                                  const cc_chain *chain, bool *warned, cc_error *err);
 
 #endif

@@ -33,10 +33,25 @@ static bool read_entry(cc_bytes bytes, cc_bytes entry, cc_snp_table *table, cc_e
         !cc_read_at(bytes, "an entry of the certificate table", offset, len, &item, err)) {
         return false;
     }
+    if (cc_snp_table_detect(item)) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the certificate table holds another table");
+    }
     if (len > 0 && cc_snp_table_detect(guid)) {
         table->items[table->count++] = item;
     }
     return true;
+}
+
+/* Entries that name the same bytes would have a small table parsed many times over. */
+static bool check_total(const cc_snp_table *table, size_t size, cc_error *err) {
+    size_t total = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        total += table->items[i].len;
+    }
+    return total <= size ||
+           CC_FAIL(err, CC_ERR_MALFORMED,
+                   "the entries of the certificate table overlap: they name %zu bytes of its %zu",
+                   total, size);
 }
 
 bool cc_snp_table_read(cc_bytes bytes, cc_snp_table *out, cc_error *err) {
@@ -61,6 +76,9 @@ bool cc_snp_table_read(cc_bytes bytes, cc_snp_table *out, cc_error *err) {
         if (!read_entry(bytes, entry, &table, err)) {
             return false;
         }
+    }
+    if (!check_total(&table, bytes.len, err)) {
+        return false;
     }
     *out = table;
     return true;

@@ -29,7 +29,8 @@ cc_bytes cc_snp_table_guid(cc_snp_table_kind kind);
 /* Whether the bytes begin with one of those GUIDs. */
 bool cc_snp_table_detect(cc_bytes bytes);
 
-/* No bytes, or only zeros, are an empty table. */
+/* No bytes, or only zeros, are an empty table. The items are together no longer than `bytes`, and
+ * none is itself a table. */
 CC_MUST_USE bool cc_snp_table_read(cc_bytes bytes, cc_snp_table *out, cc_error *err);
 
 #endif

@@ -81,6 +81,9 @@ bool cc_tdx_fetch(cc_fetch *fetch, const cc_tdx_platform *platform, cc_tdx_item 
     if (reply != NULL && still_serves(reply, appraisal->at)) {
         return cc_pool_merge(appraisal->pool, reply->items, err);
     }
-    return cc_fetch_finish(fetch, request(fetch, platform, item, err), err) &&
-           remember(appraisal, &name, &fetch->item, err);
+    bool got = request(fetch, platform, item, err);
+    if (!got && cc_fetch_missed_offline(fetch, err)) {
+        return true;
+    }
+    return cc_fetch_finish(fetch, got, err) && remember(appraisal, &name, &fetch->item, err);
 }

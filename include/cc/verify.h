@@ -107,7 +107,8 @@ CC_API CC_MUST_USE bool cc_policy_allow_tcb_status(cc_policy *policy, const char
 CC_API CC_MUST_USE bool cc_request_new(const void *evidence, size_t len, cc_request **out,
                                        cc_error *err);
 
-/* From a file, standard input ("-"), or a folder of parts with an optional collateral/ in it. */
+/* From a file, standard input ("-"), or a folder of parts with an optional collateral/ in it.
+ * That collateral is part of the evidence: it never spares a fetch of revocation lists. */
 CC_API CC_MUST_USE bool cc_request_load(const char *path, cc_request **out, cc_error *err);
 CC_API void cc_request_free(cc_request *request);
 
@@ -116,7 +117,8 @@ CC_API void cc_request_free(cc_request *request);
 CC_API CC_MUST_USE bool cc_request_add_part(cc_request *request, const char *name, const void *data,
                                             size_t len, cc_error *err);
 
-/* As for a verifier, but for this request alone. */
+/* As for a verifier, but for this request alone. Collateral added here can spare a fetch of
+ * revocation lists, so do not add what the sender of the evidence chose. */
 CC_API CC_MUST_USE bool cc_request_add_collateral(cc_request *request, const void *data, size_t len,
                                                   cc_error *err);
 CC_API CC_MUST_USE bool cc_request_add_root(cc_request *request, const void *data, size_t len,

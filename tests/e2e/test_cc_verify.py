@@ -30,6 +30,14 @@ def b64(data):
     return base64.b64encode(data).decode()
 
 
+def table_of(body, spans):
+    """A certificate table whose entries are the (start, length) spans of `body`."""
+    guid = bytes.fromhex("63da758de6644564adc5f4b93be8accd")
+    head = 24 * (len(spans) + 1)
+    return b"".join(guid + struct.pack("<II", head + start, length)
+                    for start, length in spans) + bytes(24) + body
+
+
 class Fixture(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -242,6 +250,39 @@ class InputTest(Fixture):
         ]:
             with self.subTest(saying):
                 self.rejects("malformed", self.write("bad", contents), *TRUSTED, saying=saying)
+
+    def test_a_table_is_parsed_only_once(self):
+        table, crl = self.read("table.bin"), self.read("crl.der")
+        for saying, bad in {"another table": table_of(table, [(0, len(table))]),
+                            "overlap": table_of(crl, [(0, len(crl))] * 32)}.items():
+            with self.subTest(saying):
+                self.write("bad", self.read("report.bin") + bad)
+                self.rejects("malformed", "bad", *TRUSTED, saying=saying)
+                self.rejects("malformed", "evidence", *TRUSTED, "--collateral",
+                             self.write("bad", bad), saying=saying)
+
+    def test_the_entries_of_a_table_share_one_limit(self):
+        crl = self.read("crl.der")
+        for entry in (b"".join(crl[:-2] + struct.pack("<H", n) for n in range(600)),
+                      json.dumps({"keys": [{}] * 20000}).encode()):
+            for count, saying in (1, "VCEK"), (2, "more collateral than the limit"):
+                table = table_of(entry * count, [(n * len(entry), len(entry)) for n in range(count)])
+                done = self.cc_verify(self.write("bad", self.read("report.bin") + table), *TRUSTED)
+                self.assertIn(saying, done.stdout.decode())
+
+    def test_links_do_not_multiply_a_folder(self):
+        self.write("case/evidence.bin", self.evidence)
+        self.write("case/collateral/0", b"?" * (3 << 20))
+        self.accepts("case", *TRUSTED)
+        for name in "12":
+            (self.folder / "case/collateral" / name).symlink_to("0")
+        self.rejects("malformed", "case", *TRUSTED, saying="over 8 MiB")
+
+    def test_a_pipe_in_a_folder_is_not_waited_for(self):
+        self.write("case/evidence.bin", self.evidence)
+        for name in "collateral", "collateral.json":
+            os.mkfifo(self.folder / "case" / name)
+        self.accepts("case", *TRUSTED)
 
     def peak_memory_mb(self, *arguments):
         """As the program's own parent sees it, since a child of Python starts at Python's size."""

@@ -129,10 +129,6 @@ class EachService:
         self.assert_warns("a refresh failed")
         self.verify(UNREACHABLE, "--at", days_from_now(31))
 
-    def test_expired_collateral_from_the_service_is_a_reject(self):
-        verdict = self.verify(REJECTED, "--at", days_from_now(31))
-        self.assertEqual(verdict["reason"], "expired")
-
     def test_a_refresh_brings_a_revocation(self):
         self.verify(ACCEPTED)
         self.revoked().publish(self.service)
@@ -224,6 +220,10 @@ class PcsTest(EachService, ServiceTest):
 
     def revoked(self):
         return Tdx(revoked=True)
+
+    def test_expired_collateral_from_the_service_is_a_reject(self):
+        verdict = self.verify(REJECTED, "--at", days_from_now(31))
+        self.assertEqual(verdict["reason"], "expired")
 
     def test_an_older_crl_cannot_undo_a_revocation(self):
         self.revoked().publish(self.service)
