@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "host/doctor/probe.h"
 
 void cc_exam_add(const cc_exam *exam, const char *name, cc_doctor_status status, const char *fix,
                  const char *found_format, ...) {
@@ -27,6 +28,12 @@ bool cc_exam_exists(const cc_exam *exam, const char *path) {
     cc_error ignored;
     return cc_path_format(&full, &ignored, "%s%s", exam->root, path) &&
            access(full.text, F_OK) == 0;
+}
+
+bool cc_exam_is_on(const cc_exam *exam, const char *parameter) {
+    CC_AUTO(cc_buffer) value = {0};
+    return cc_probe_read(exam->root, parameter, &value) && value.len > 0 &&
+           (value.data[0] == 'Y' || value.data[0] == '1');
 }
 
 cc_version cc_version_parse(const char *text) {

@@ -20,6 +20,9 @@ __attribute__((format(printf, 5, 6))) void cc_exam_add(const cc_exam *exam, cons
 
 bool cc_exam_exists(const cc_exam *exam, const char *path);
 
+/* Whether a boolean parameter under /sys/module is set. */
+bool cc_exam_is_on(const cc_exam *exam, const char *parameter);
+
 static inline cc_doctor_status cc_exam_require(bool holds) {
     return holds ? CC_DOCTOR_OK : CC_DOCTOR_FAILED;
 }
@@ -43,6 +46,7 @@ void cc_exam_accelerator(const cc_exam *exam);
 void cc_exam_key_slots(const cc_exam *exam);
 void cc_exam_qemu(const cc_exam *exam);
 void cc_exam_libvirt(const cc_exam *exam);
+void cc_exam_apparmor(const cc_exam *exam);
 void cc_exam_firmware(const cc_exam *exam, const char *path);
 
 #endif

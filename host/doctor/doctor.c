@@ -22,6 +22,7 @@ void cc_doctor_examine(const cc_doctor_options *options, cc_doctor_report *out) 
     cc_exam_accelerator(&exam);
     cc_exam_qemu(&exam);
     cc_exam_libvirt(&exam);
+    cc_exam_apparmor(&exam);
     if (options->firmware != NULL) {
         cc_exam_firmware(&exam, options->firmware);
     }

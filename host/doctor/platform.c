@@ -109,12 +109,6 @@ cc_tee cc_exam_vendor_tee(const char *root) {
     return is_intel(&cpu) ? CC_TEE_TDX : CC_TEE_SNP;
 }
 
-static bool is_enabled(const cc_exam *exam, const requirements *needs) {
-    CC_AUTO(cc_buffer) value = {0};
-    return cc_probe_read(exam->root, needs->parameter, &value) && value.len > 0 &&
-           (value.data[0] == 'Y' || value.data[0] == '1');
-}
-
 static const char *find_confidential_guest(const cc_exam *exam, const processor *cpu) {
     if (has_flag(cpu, "tdx_guest") || cc_exam_exists(exam, "/dev/tdx_guest")) {
         return tdx.name;
@@ -245,7 +239,7 @@ bool cc_exam_platform(const cc_exam *exam) {
     const requirements *needs = exam->tee == CC_TEE_TDX ? &tdx : &snp;
     processor cpu = read_processor(exam->root);
     /* When KVM offers the TEE, that outweighs what a model or version number suggests. */
-    bool enabled = is_enabled(exam, needs);
+    bool enabled = cc_exam_is_on(exam, needs->parameter);
     if (!check_machine(exam, &cpu, enabled)) {
         return false;
     }

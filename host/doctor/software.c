@@ -1,5 +1,4 @@
 /* The checks of QEMU, libvirt and the guest's firmware. */
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "attestation/measure/measure.h"
 #include "attestation/measure/tdx_launch.h"
 #include "common/io.h"
+#include "common/pipe.h"
 #include "host/doctor/checks.h"
 #include "host/doctor/probe.h"
 
@@ -16,23 +16,23 @@
 #define LIBVIRT_LIBRARY "libvirt.so.0"
 
 /* For simulation, the versions of Debian 12. TDX came with QEMU 10.1, but only from 10.2 is the
- * kernel's measurement predictable; libvirt 11.7 can fix the UUID that the guest sees. */
+ * kernel's measurement predictable; libvirt 10.10 knows versioned CPU models, and 11.7 can fix
+ * the UUID that the guest sees. */
 static const cc_version least_qemu[CC_TEE_COUNT] = {[CC_TEE_SNP] = {9, 1},
                                                     [CC_TEE_TDX] = {10, 2},
                                                     [CC_TEE_SIM] = {7, 2},
                                                     [CC_TEE_SIM_TDX] = {7, 2}};
-static const cc_version least_libvirt[CC_TEE_COUNT] = {[CC_TEE_SNP] = {10, 5},
+static const cc_version least_libvirt[CC_TEE_COUNT] = {[CC_TEE_SNP] = {10, 10},
                                                        [CC_TEE_TDX] = {11, 7},
                                                        [CC_TEE_SIM] = {9, 0},
                                                        [CC_TEE_SIM_TDX] = {9, 0}};
 
 static bool capture(char *const *argv, cc_buffer *out, cc_error *err) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot make a pipe");
+    CC_AUTO_CLOSE int reader = -1;
+    CC_AUTO_CLOSE int writer = -1;
+    if (!cc_pipe(0, &reader, &writer, err)) {
+        return false;
     }
-    CC_AUTO_CLOSE int reader = ends[0];
-    CC_AUTO_CLOSE int writer = ends[1];
     posix_spawn_file_actions_t actions;
     pid_t pid = 0;
     (void)posix_spawn_file_actions_init(&actions);

@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/openssl.h"
+#include "common/pipe.h"
 #include "common/text.h"
 
 #define PATIENCE_MS 120000
@@ -43,12 +44,11 @@ bool cc_janitor_make_folder(cc_janitor *janitor, const char *parent, mode_t mode
                         cc_hex_encode(CC_BYTES_OF(random), name))) {
         return false;
     }
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot make a pipe");
+    CC_AUTO_CLOSE int reader = -1;
+    CC_AUTO_CLOSE int writer = -1;
+    if (!cc_pipe(0, &reader, &writer, err)) {
+        return false;
     }
-    CC_AUTO_CLOSE int reader = ends[0];
-    CC_AUTO_CLOSE int writer = ends[1];
     pid_t pid = fork();
     if (pid < 0) {
         return CC_FAIL_ERRNO(err, "cannot start a process");

@@ -108,7 +108,9 @@ bool cc_plan_host_data(const cc_plan *plan, cc_buffer *out, cc_error *err) {
 
 uint64_t cc_plan_memory_limit_mib(const cc_plan *plan) {
     uint64_t guest = plan->vm.memory_mib;
+    /* A hardware guest has a shared page beside each private one, and reading it allocates it. */
+    uint64_t dumped = plan->dump && !cc_tee_is_simulated(plan->vm.tee) ? guest : 0;
     /* The eighth is for page tables, and for a confidential guest's shared pages. */
-    return guest + guest / 8 + QEMU_OVERHEAD_MIB +
+    return guest + guest / 8 + dumped + QEMU_OVERHEAD_MIB +
            (plan->vm.accel == CC_ACCEL_TCG ? TCG_CODE_CACHE_MIB : 0);
 }

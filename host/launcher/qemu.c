@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "common/handoff.h"
+#include "common/pipe.h"
 #include "host/doctor/probe.h"
 #include "host/launcher/confine/confine.h"
 #include "host/launcher/machine.h"
@@ -128,34 +130,19 @@ static bool choose_reach(setup *self, const cc_vm *vm, cc_error *err) {
     return true;
 }
 
-static bool connect_pair(int *ours, int *theirs, cc_error *err) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot make a socket pair");
-    }
-    *ours = ends[0];
-    *theirs = ends[1];
-    return true;
-}
-
 static bool make_descriptors(qemu *self, const cc_vm *vm, int fds[CC_CONFINE_FDS_MAX],
                              cc_error *err) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot make a pipe");
-    }
-    self->messages = ends[0];
-    fds[STDERR_FILENO] = ends[1];
     for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
         fds[fd] = open("/dev/null", O_RDWR | O_CLOEXEC);
         if (fds[fd] < 0) {
             return CC_FAIL_ERRNO(err, "cannot open /dev/null");
         }
     }
-    return connect_pair(&self->machine.channel, &fds[CC_QEMU_FD_CHANNEL], err) &&
-           connect_pair(&self->qmp.fd, &fds[CC_QEMU_FD_MONITOR], err) &&
+    return cc_pipe(O_NONBLOCK, &self->messages, &fds[STDERR_FILENO], err) &&
+           cc_socket_pair(SOCK_STREAM, &self->machine.channel, &fds[CC_QEMU_FD_CHANNEL], err) &&
+           cc_socket_pair(SOCK_STREAM, &self->qmp.fd, &fds[CC_QEMU_FD_MONITOR], err) &&
            (!cc_tee_is_simulated(vm->tee) ||
-            connect_pair(&self->machine.uart, &fds[CC_QEMU_FD_UART], err));
+            cc_socket_pair(SOCK_STREAM, &self->machine.uart, &fds[CC_QEMU_FD_UART], err));
 }
 
 static bool spawn(qemu *self, const cc_plan *plan, const int files[CC_VM_FILE_COUNT],

@@ -5,12 +5,13 @@ captured on TEE hardware.
 """
 import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from link_client import BIN, RELEASE, program, scratch
+from link_client import BIN, RELEASE, TEST_PROGRAMS, program, scratch
 
 QEMU = "usr/bin/qemu-system-x86_64"
 CPUINFO = "proc/cpuinfo"
@@ -20,6 +21,8 @@ SNP_SWITCH = "sys/module/kvm_amd/parameters/sev_snp"
 TDX_SWITCH = "sys/module/kvm_intel/parameters/tdx"
 QGS = "var/run/tdx-qgs/qgs.socket"
 LIBVIRT = "usr/lib/x86_64-linux-gnu/libvirt.so.0"
+APPARMOR = "sys/module/apparmor/parameters/enabled"
+PROFILE = "etc/apparmor.d/abstractions/libvirt-qemu"
 CLOSED = object()  # A file that the user may not open.
 
 
@@ -96,19 +99,24 @@ BROKEN = {
 }
 
 
+def make_tree(tree):
+    root = Path(tempfile.mkdtemp(dir=scratch()))
+    root.chmod(0o755)
+    for name, contents in tree.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(contents, Path):
+            (path.parent / contents).touch()
+            path.symlink_to(contents)
+        elif contents is not None:
+            path.write_text("" if contents is CLOSED else contents)
+            path.chmod(0 if contents is CLOSED else 0o777)
+    return root
+
+
 class Doctor(unittest.TestCase):
     def run_doctor(self, tree, *arguments):
-        root = Path(tempfile.mkdtemp(dir=scratch()))
-        root.chmod(0o755)
-        for name, contents in tree.items():
-            path = root / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(contents, Path):
-                (path.parent / contents).touch()
-                path.symlink_to(contents)
-            elif contents is not None:
-                path.write_text("" if contents is CLOSED else contents)
-                path.chmod(0 if contents is CLOSED else 0o777)
+        root = make_tree(tree)
         # Root could open anything.
         account = {"user": 54321, "group": 54321, "extra_groups": []} if os.geteuid() == 0 else {}
         return subprocess.run([program(BIN / "cc-launch"), "--doctor", "--root", root, *arguments],
@@ -154,6 +162,32 @@ class Doctor(unittest.TestCase):
             self.assertEqual(self.failures({**XEON, **changes}), {})
             self.assertIn(words, self.failures({**XEON, **changes}, "--vmm", "libvirt")["libvirt"])
 
+    def test_snp_needs_a_libvirt_with_versioned_cpu_models(self):
+        for version, failed in ((10009, ["libvirt"]), (10010, [])):
+            tree = {**EPYC, LIBVIRT: Path(f"libvirt.so.0.{version}.0")}
+            self.assertEqual(list(self.failures(tree, "--vmm", "libvirt")), failed)
+
+    def test_apparmor_must_let_libvirts_qemu_reach_the_quote_service(self):
+        apparmor = {APPARMOR: "Y\n", PROFILE: "  /dev/kvm rw,\n"}
+        tree = {**XEON, **apparmor}
+        fix = self.failures(tree, "--vmm", "libvirt")["apparmor"]
+        rule, path = re.search(r"`(.*)` in /(\S+),", fix).groups()
+        for changes, failed in (
+                ({path: rule}, []),
+                ({PROFILE: "  /dev/kvm rw,\n  @{run}/tdx-qgs/* rw,\n"}, []),
+                ({"etc/apparmor.d/local/abstractions/libvirt-qemu": rule}, []),
+                ({APPARMOR: "N\n"}, []),
+                ({PROFILE: None}, []),
+                ({path: f"# {rule}"}, ["apparmor"]),
+                ({path: f"deny {rule}"}, ["apparmor"]),
+                ({path: f"/var{rule}"}, ["apparmor"]),
+                ({path: rule.replace("rw,", "r,")}, ["apparmor"])):
+            with self.subTest(changes):
+                self.assertEqual(list(self.failures({**tree, **changes}, "--vmm", "libvirt")),
+                                 failed)
+        self.assertEqual(self.failures(tree), {})
+        self.assertEqual(self.failures({**EPYC, **apparmor}, "--vmm", "libvirt"), {})
+
     def test_firmware(self):
         snp, tdx = (program(RELEASE / f"firmware-sim-{tee}") for tee in ("snp", "tdx"))
         for tree, right, wrong in ((EPYC, snp, tdx), (XEON, tdx, snp)):
@@ -172,6 +206,34 @@ class Doctor(unittest.TestCase):
         result = subprocess.run([BIN / "cc-launch", "--doctor", "--tee", "sim-tdx"],
                                 stdout=subprocess.PIPE, text=True)
         self.assertIn("ready to launch sim-tdx", result.stdout)
+
+
+class Detection(unittest.TestCase):
+    """The choice of a TEE when none is named, with a tree mounted over this host's own files."""
+
+    def detect(self, tree):
+        root = make_tree({QGS: None, **tree})
+        script = (f'for path in {CPUINFO} sys dev var/run; do mount -n --bind "$0/$path" /$path; '
+                  'done; exec "$1"')
+        result = subprocess.run(
+            ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, root,
+             program(TEST_PROGRAMS / "detect-tee")],
+            env={**os.environ, "CC_QEMU": root / QEMU}, stdout=subprocess.PIPE, text=True)
+        return result.returncode, result.stdout.strip()
+
+    def test_each_vendor_gets_its_tee_even_when_full(self):
+        for tee, name in (("snp", "full EPYC"), ("tdx", "full Xeon")):
+            good, changes, _, _ = BROKEN[name]
+            self.assertEqual(self.detect(good), (0, tee))
+            self.assertEqual(self.detect({**good, **changes}), (0, tee))
+
+    def test_a_broken_host_gets_the_cause_and_never_simulation(self):
+        for name in ("Rome", "plain VM", "cloud TDX VM", "no /dev/sev", "no QGS", "QEMU 10.1"):
+            good, changes, _, words = BROKEN[name]
+            with self.subTest(name):
+                status, message = self.detect({**good, **changes})
+                self.assertEqual(status, 1)
+                self.assertRegex(message, f"^this host cannot launch (snp|tdx): .*{words}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from link_client import (BIN, SHELL_INIT, TEST_PROGRAMS, LauncherTest, Refused, 
 LAYERS = {"namespaces", "landlock", "seccomp"}
 NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
 KERNEL_FD = 7
+SEV_ISSUE_CMD = 0xC0105300
 IS_ROOT = os.geteuid() == 0
 
 MOCK_HOST = """
@@ -106,6 +107,13 @@ class Confinement(LauncherTest):
             "pdeathsig", f"signal {qemu.qemu()}", f"chmod {KERNEL_FD}"], "ENOSYS"),
             "threads 2": "ok"})
 
+    def test_no_command_reaches_the_sev_firmware(self):
+        """The request goes to /dev/null, so "ok" means that it never arrived."""
+        commands = [f"ioctl {SEV_ISSUE_CMD}", f"ioctl {SEV_ISSUE_CMD | 1 << 32}"]
+        self.check(self.confine(), dict.fromkeys(commands, "ENOTTY"))
+        self.check(self.confine("seccomp"),
+                   {**dict.fromkeys(commands, "ok"), f"ioctl {SEV_ISSUE_CMD + 1}": "ENOTTY"})
+
     def test_all_together_qemu_is_unprivileged_and_has_only_its_descriptors(self):
         self.env["A_SECRET"] = "of the launcher"
         with open(self.public / "file") as inherited:
@@ -192,6 +200,19 @@ class Root(LauncherTest):
             self.assertEqual([qemu.ask(order) for order in orders], answers)
             self.assertEqual(qemu.ask(f"socket {socket.AF_INET:d}"), "ENOSYS")
             self.assertEqual(qemu.ask(f"read /proc/self/fd/{KERNEL_FD - 1}"), "ok", "the firmware")
+
+    def test_tdx_is_refused_without_namespaces_which_alone_hide_other_sockets(self):
+        host = self.mock_host()
+        other = self.enterContext(socket.socket(socket.AF_UNIX))
+        other.bind(str(self.folder / "other.socket"))
+        other.listen()
+        os.chmod(other.getsockname(), 0o777)
+        order = f"connect {other.getsockname()}"
+        self.assertEqual(self.launch(tee="tdx", wrapper=host).ask(order), "ENOENT")
+        host += [program(TEST_PROGRAMS / "host-without"), "namespaces"]
+        with self.assertRaisesRegex(Refused, "other sockets; allow .*cannot make namespaces"):
+            self.launch(tee="tdx", wrapper=host)
+        self.assertEqual(self.launch(tee="snp", wrapper=host).ask(order), "ENOSYS")
 
 
 class Cgroup(LauncherTest):

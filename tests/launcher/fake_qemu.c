@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "host/launcher/qemu_command.h"
@@ -77,6 +78,11 @@ static int connect_to(const char *path) {
     return fd < 0 ? fd : connect(fd, (struct sockaddr *)&address, sizeof address);
 }
 
+/* Standard input is /dev/null, which answers ENOTTY to any request that reaches it. */
+static int control(const char *request) {
+    return (int)syscall(SYS_ioctl, STDIN_FILENO, strtoul(request, NULL, 10), NULL);
+}
+
 static int attempt(const char *order, const char *argument) {
     int number = (int)strtol(argument, NULL, 10);
     errno = EINVAL;
@@ -91,6 +97,7 @@ static int attempt(const char *order, const char *argument) {
            : strcmp(order, "pdeathsig") == 0 ? prctl(PR_SET_PDEATHSIG, SIGKILL)
            : strcmp(order, "threads") == 0   ? start_threads(number)
            : strcmp(order, "connect") == 0   ? connect_to(argument)
+           : strcmp(order, "ioctl") == 0     ? control(argument)
                                              : -1;
 }
 

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "common/io.h"
+#include "common/pipe.h"
 #include "host/launcher/confine/layers.h"
 
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -117,12 +118,11 @@ static _Noreturn void run_child(attempt *child, int pipe_end) {
 
 /* Leaves the child's last report in `child`. */
 static bool try_start(cc_confined *process, attempt *child, cc_error *err) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot make a pipe");
+    CC_AUTO_CLOSE int reader = -1;
+    CC_AUTO_CLOSE int writer = -1;
+    if (!cc_pipe(0, &reader, &writer, err)) {
+        return false;
     }
-    CC_AUTO_CLOSE int reader = ends[0];
-    CC_AUTO_CLOSE int writer = ends[1];
     /* Root stays in its user namespace, where it can change to another user and make devices. */
     long flags =
         !child->namespaces ? 0 : NAMESPACES | (child->account.from_root ? 0 : CLONE_NEWUSER);
@@ -146,6 +146,18 @@ static bool try_start(cc_confined *process, attempt *child, cc_error *err) {
            CC_FAIL_CONTEXT(err, "the process for %s", child->confinement->argv[0]);
 }
 
+/* Neither seccomp nor these Landlock rules can tell one socket's path from another's. */
+static bool check_without_namespaces(const cc_confinement *confinement, const cc_error *cause,
+                                     cc_error *err) {
+    const char *sockets = cc_confinement_sockets(confinement);
+    return sockets == NULL ||
+           CC_FAIL(err, CC_ERR_UNAVAILABLE,
+                   "QEMU needs the socket in %s, and only namespaces keep it from this host's "
+                   "other sockets; allow unprivileged user namespaces, or run cc-launch as root "
+                   "outside a container (%s)",
+                   sockets, cause->message);
+}
+
 bool cc_confined_start(cc_confined *process, const cc_confinement *confinement, cc_error *err) {
     _Static_assert(sizeof(report) <= PIPE_BUF, "a report must arrive in one piece");
     attempt child = {.confinement = confinement, .namespaces = true};
@@ -166,7 +178,8 @@ bool cc_confined_start(cc_confined *process, const cc_confinement *confinement, 
     record(&child.report, CC_PROTECTION_NAMESPACES, child.namespaces, &child.report.cause);
     if (!child.namespaces) {
         (void)cc_confined_wait(process, cc_deadline_in(0));
-        if (!try_start(process, &child, err)) {
+        if (!check_without_namespaces(confinement, &child.report.cause, err) ||
+            !try_start(process, &child, err)) {
             return false;
         }
     }

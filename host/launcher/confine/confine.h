@@ -44,7 +44,8 @@ typedef struct {
 } cc_confined;
 
 /* The caller must have one thread. The program is killed when the caller ends. A protection that
- * the host does not offer is reported in `process`. After a failure, drop `process`. */
+ * the host does not offer is reported in `process`, but sockets in reach need namespaces. After a
+ * failure, drop `process`. */
 CC_MUST_USE bool cc_confined_start(cc_confined *process, const cc_confinement *confinement,
                                    cc_error *err);
 

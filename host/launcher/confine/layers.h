@@ -10,6 +10,16 @@ typedef struct {
     gid_t gid;
 } cc_account;
 
+/* The first folder of sockets in reach, or NULL. */
+static inline const char *cc_confinement_sockets(const cc_confinement *confinement) {
+    for (size_t i = 0; i < confinement->reach_count; i++) {
+        if (confinement->reach[i].kind == CC_REACH_SOCKETS) {
+            return confinement->reach[i].path;
+        }
+    }
+    return NULL;
+}
+
 /* In the parent. */
 
 /* For root, the user that $CC_QEMU_USER names, by default nobody. */

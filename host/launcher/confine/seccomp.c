@@ -1,7 +1,9 @@
 /* An allow-list. Any other call fails with ENOSYS, which makes libraries fall back to an older one
  * (clone3, io_uring). QEMU's own filter, `-sandbox on`, is added later and also forbids execve. */
+#include <linux/psp-sev.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -52,15 +54,6 @@ static bool allow(scmp_filter_ctx filter, int call) {
     return seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, 0, NULL) == 0;
 }
 
-static bool reaches_sockets(const cc_confinement *confinement) {
-    for (size_t i = 0; i < confinement->reach_count; i++) {
-        if (confinement->reach[i].kind == CC_REACH_SOCKETS) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool add_rules(scmp_filter_ctx filter, const cc_confinement *confinement) {
     bool added = true;
     for (size_t i = 0; i < CC_COUNT(plain_calls); i++) {
@@ -70,7 +63,7 @@ static bool add_rules(scmp_filter_ctx filter, const cc_confinement *confinement)
         added =
             added && allow_if(filter, SCMP_SYS(prctl), SCMP_A0(SCMP_CMP_EQ, prctl_options[i], 0));
     }
-    if (reaches_sockets(confinement)) {
+    if (cc_confinement_sockets(confinement) != NULL) {
         added = added && allow_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0)) &&
                 allow(filter, SCMP_SYS(connect));
     }
@@ -82,9 +75,25 @@ static bool add_rules(scmp_filter_ctx filter, const cc_confinement *confinement)
            allow_if(filter, SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_EQ, 0, 0));
 }
 
+/* SEV_ISSUE_CMD manages the whole platform, and SNP_COMMIT works even on a read-only descriptor
+ * (Linux, drivers/crypto/ccp/sev-dev.c). A launch goes through KVM, which only needs /dev/sev open.
+ * QEMU insists that SEV_PLATFORM_STATUS succeeds but does not use the answer for SEV-SNP
+ * (sev_common_kvm_init), so the call is skipped and returns 0. This is a filter of its own because
+ * libseccomp cannot make an exception to an allowed call. The kernel reads 32 bits of a request. */
+static bool skip_sev_commands(void) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    bool applied = filter != NULL &&
+                   seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(ioctl), 1,
+                                    SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, SEV_ISSUE_CMD)) == 0 &&
+                   seccomp_load(filter) == 0;
+    seccomp_release(filter);
+    return applied;
+}
+
 bool cc_seccomp_apply(const cc_confinement *confinement, cc_error *err) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    bool applied = filter != NULL && add_rules(filter, confinement) && seccomp_load(filter) == 0;
+    bool applied = filter != NULL && add_rules(filter, confinement) && skip_sev_commands() &&
+                   seccomp_load(filter) == 0;
     seccomp_release(filter);
     return applied || CC_FAIL(err, CC_ERR_UNAVAILABLE, "this kernel refuses a seccomp filter");
 }

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "common/frame.h"
+#include "common/handoff.h"
 #include "common/io.h"
 #include "host/link/messages.h"
 #include "tests/unit/unit.h"
@@ -26,10 +27,9 @@ typedef struct {
 
 static int set_up(void **state) {
     fixture *f = calloc(1, sizeof *f);
-    int ends[2];
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    *f = (fixture){ends[0], ends[1], .vm = {.tee = CC_TEE_SNP, .cpus = 1, .memory_mib = 64}};
+    f->vm = (cc_vm){.tee = CC_TEE_SNP, .cpus = 1, .memory_mib = 64};
     cc_error err;
+    ASSERT_OK(cc_socket_pair(SOCK_STREAM, &f->broker, &f->launcher, &err));
     for (cc_vm_role role = 0; role < CC_VM_ROOT; role++) {
         f->files[role] = memfd_create("file", 0);
         ASSERT_OK(cc_io_write_all(f->files[role], cc_bytes_of_text(cc_vm_role_name(role)), CC_NEVER,

@@ -1,0 +1,1 @@
+cc_unit_test(launcher_plan SOURCES plan.c LIBRARIES cc_launcher)
