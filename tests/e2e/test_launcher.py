@@ -26,7 +26,7 @@ class RealQemu(LauncherTest):
         status = process_status(qemu)
         self.assertNotIn("0", status["Uid"].split())
         own_filters = int(process_status(os.getpid())["Seccomp_filters"])
-        self.assertEqual(int(status["Seccomp_filters"]) - own_filters, 2, "ours and QEMU's own")
+        self.assertEqual(int(status["Seccomp_filters"]) - own_filters, 3, "our two and QEMU's own")
 
         guest.socket.sendall(b"echo goodbye; reboot -f\n")
         self.assertEqual(guest.read_line(), "goodbye")
