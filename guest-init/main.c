@@ -18,9 +18,10 @@ static bool open_session(SSL *tls, cc_workload *workload, cc_error *err) {
 }
 
 static bool start_tls(int port, SSL **out, cc_error *err) {
-    /* No configuration file, and no table of error texts, which is slow to build. */
+    /* No configuration file, and no tables of error texts or old names, which are slow to build. */
     if (OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
-                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ATEXIT,
+                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ATEXIT |
+                             OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
                          NULL) != 1) {
         return CC_FAIL(err, CC_ERR_INTERNAL, "cannot start OpenSSL");
     }

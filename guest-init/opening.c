@@ -27,11 +27,13 @@ static bool receive_challenge(SSL *tls, cc_challenge *out, cc_error *err) {
            cc_challenge_parse(cc_buffer_bytes(&payload), out, err);
 }
 
-static bool check_broker(SSL *tls, const cc_challenge *challenge, cc_error *err) {
+static bool check_broker(SSL *tls, const cc_challenge *challenge, const cc_collected *evidence,
+                         cc_error *err) {
     cc_public_key ca;
     cc_launch_binding own;
     uint8_t named[CC_COLLECT_BINDING_MAX];
-    if (!cc_tls_broker_ca(tls, &ca, err) || !cc_collect_binding(&any_interface, &own, err) ||
+    if (!cc_tls_broker_ca(tls, &ca, err) ||
+        !cc_collect_binding(&any_interface, evidence, &own, err) ||
         !cc_binding_of_launch(&ca, challenge->launch_id, own.len, named, err)) {
         return false;
     }
@@ -44,9 +46,10 @@ bool cc_opening_attest(SSL *tls, cc_error *err) {
     cc_challenge challenge;
     uint8_t report_data[CC_BINDING_CONNECTION_SIZE];
     CC_AUTO(cc_collected) evidence = {0};
-    if (!receive_challenge(tls, &challenge, err) || !check_broker(tls, &challenge, err) ||
+    if (!receive_challenge(tls, &challenge, err) ||
         !cc_tls_report_data(tls, &challenge, report_data, err) ||
-        !cc_collect_evidence(&any_interface, report_data, &evidence, err)) {
+        !cc_collect_evidence(&any_interface, report_data, &evidence, err) ||
+        !check_broker(tls, &challenge, &evidence, err)) {
         return false;
     }
     cc_guest_log("%zu bytes of %s evidence through %s", evidence.bytes.len,

@@ -5,6 +5,7 @@
 #include <linux/dm-ioctl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/platform/x86.h>
 
 #include "common/text.h"
 
@@ -24,6 +25,12 @@ static dm_request request_with(uint32_t flags) {
                                    .name = "root"}};
 }
 
+/* Every processor with a TEE has SHA instructions. An emulator without them runs the kernel's
+ * plain C faster than the vector code that it would choose. */
+static const char *sha256_driver(void) {
+    return CPU_FEATURE_PRESENT(SHA) ? "sha256" : "sha256-generic";
+}
+
 bool cc_verity_open(const cc_verity_image *image, cc_error *err) {
     char hash[CC_HEX_SIZE(sizeof image->hash)];
     char salt[CC_HEX_SIZE(sizeof image->salt)];
@@ -35,8 +42,8 @@ bool cc_verity_open(const cc_verity_image *image, cc_error *err) {
                                           .target_type = "verity"};
     /* Linux, Documentation/admin-guide/device-mapper/verity.rst. */
     (void)snprintf(load.parameters, sizeof load.parameters,
-                   "1 /dev/vda /dev/vda 4096 4096 %" PRIu64 " %" PRIu64 " sha256 %s %s",
-                   image->data_blocks, image->data_blocks,
+                   "1 /dev/vda /dev/vda 4096 4096 %" PRIu64 " %" PRIu64 " %s %s %s",
+                   image->data_blocks, image->data_blocks, sha256_driver(),
                    cc_hex_encode(CC_BYTES_OF(image->hash), hash),
                    cc_hex_encode(CC_BYTES_OF(image->salt), salt));
     CC_AUTO_CLOSE int control = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);

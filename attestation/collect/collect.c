@@ -144,19 +144,16 @@ bool cc_collect_tdreport(const cc_collect_options *options,
     return cc_buffer_append(out, cc_buffer_bytes(&report), err);
 }
 
-bool cc_collect_binding(const cc_collect_options *options, cc_launch_binding *out, cc_error *err) {
-    /* This report never leaves the guest, so it needs no nonce. */
+bool cc_collect_binding(const cc_collect_options *options, const cc_collected *evidence,
+                        cc_launch_binding *out, cc_error *err) {
+    /* A TDREPORT never leaves the guest, so it needs no nonce. */
     static const uint8_t no_data[CC_COLLECT_DATA_SIZE];
-    cc_collect_tee tee;
-    if (!cc_collect_detect(options, &tee, err)) {
-        return false;
-    }
+    cc_collect_tee tee = evidence->tee;
     bool snp = tee == CC_COLLECT_SNP;
-    CC_AUTO(cc_collected) local = {0};
+    CC_AUTO(cc_buffer) tdreport = {0};
     cc_bytes field;
-    if (!(snp ? cc_collect_evidence(options, no_data, &local, err)
-              : cc_collect_tdreport(options, no_data, &local.bytes, err)) ||
-        !cc_read_at(cc_buffer_bytes(&local.bytes), "launch binding",
+    if ((!snp && !cc_collect_tdreport(options, no_data, &tdreport, err)) ||
+        !cc_read_at(cc_buffer_bytes(snp ? &evidence->bytes : &tdreport), "launch binding",
                     snp ? SNP_HOST_DATA_AT : TDREPORT_MRCONFIGID_AT,
                     snp ? SNP_HOST_DATA_SIZE : TDREPORT_MRCONFIGID_SIZE, &field, err)) {
         return false;

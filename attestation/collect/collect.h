@@ -62,11 +62,11 @@ CC_MUST_USE bool cc_collect_evidence(const cc_collect_options *options,
                                      const uint8_t report_data[CC_COLLECT_DATA_SIZE],
                                      cc_collected *out, cc_error *err);
 
-/* Reads the binding from a source that the host cannot forge: an SNP report, which comes encrypted
- * from the security processor, or the TDREPORT of /dev/tdx_guest. Never from a TDX quote, which
- * passes through the host and which the guest does not verify. */
-CC_MUST_USE bool cc_collect_binding(const cc_collect_options *options, cc_launch_binding *out,
-                                    cc_error *err);
+/* Reads the binding from a source that the host cannot forge: the SNP report that was just
+ * collected, which came encrypted from the security processor, or the TDREPORT of /dev/tdx_guest.
+ * Never from a TDX quote, which passes through the host and which the guest does not verify. */
+CC_MUST_USE bool cc_collect_binding(const cc_collect_options *options, const cc_collected *evidence,
+                                    cc_launch_binding *out, cc_error *err);
 
 /* For a cloud that makes quotes through a service of its own. The first appends the TDREPORT of
  * /dev/tdx_guest; the second checks that the quote for it holds `report_data`, and no signature. */

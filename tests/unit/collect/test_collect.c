@@ -193,7 +193,10 @@ static void assert_binding(size_t len) {
     cc_launch_binding binding;
     uint8_t expected[CC_COLLECT_BINDING_MAX];
     memset(expected, FAKE_BINDING_BYTE, sizeof expected);
-    ASSERT_OK(cc_collect_binding(&options, &binding, &err));
+    static const uint8_t any_data[CC_COLLECT_DATA_SIZE];
+    CC_AUTO(cc_collected) own = {.tee = CC_COLLECT_TDX};
+    ASSERT_OK(len == CC_COLLECT_BINDING_MAX || cc_collect_evidence(&options, any_data, &own, &err));
+    ASSERT_OK(cc_collect_binding(&options, &own, &binding, &err));
     assert_int_equal(binding.len, len);
     assert_memory_equal(binding.bytes, expected, len);
 }
@@ -202,7 +205,10 @@ static void the_binding_never_comes_from_a_quote(void **state) {
     (void)state;
     cc_launch_binding binding;
     add_tsm("tdx_guest\n");
-    ASSERT_FAILS(cc_collect_binding(&options, &binding, &err), CC_ERR_NOT_FOUND, "/dev/tdx_guest");
+    CC_AUTO(cc_collected) quote = {.tee = CC_COLLECT_TDX};
+    ASSERT_OK(cc_buffer_append_zeros(&quote.bytes, 4096, &err));
+    ASSERT_FAILS(cc_collect_binding(&options, &quote, &binding, &err), CC_ERR_NOT_FOUND,
+                 "/dev/tdx_guest");
     add_device("tdx_guest");
     assert_binding(48);
 }
