@@ -19,7 +19,7 @@ const char cc_cli_options_help[] =
     "What to expect:\n"
     "  --policy FILE           a JSON policy; the options below override it\n"
     "  --measurement HEX       the launch measurement; may repeat, to allow several\n"
-    "  --manifest FILE|DIR     a release that the evidence must come from; may repeat\n"
+    "  --manifest FILE|DIR     verify: a release that it must come from; may repeat\n"
     "  --report-data HEX       the report data or nonce; zeros fill a shorter one\n"
     "  --host-data HEX         SNP's HOST_DATA or TDX's MRCONFIGID\n"
     "  --event-log FILE        a TDX event log, which must replay to the RTMRs\n"
@@ -139,6 +139,10 @@ bool cc_cli_options_parse(int argc, char **argv, cc_cli_options *out, cc_error *
     }
     if (o.output != NULL && strcmp(argv[0], "fetch") != 0) {
         return CC_FAIL(err, CC_ERR_USAGE, "only fetch takes --output");
+    }
+    if (o.manifests.count > 0 && (strcmp(argv[0], "fetch") == 0 || strcmp(argv[0], "bench") == 0 ||
+                                  strcmp(argv[0], "show") == 0)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "only verify takes --manifest");
     }
     o.services.timeout_ms = (int64_t)seconds * 1000;
     o.services.offline = o.offline;

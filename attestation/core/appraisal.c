@@ -25,12 +25,16 @@ bool cc_appraisal_fork(const cc_appraisal *appraisal, cc_appraisal *trial, cc_er
     trial->pool = NULL;
     trial->verdict = NULL;
     trial->held = NULL;
+    trial->fetched = NULL;
     return cc_verdict_new(&trial->verdict, err) && cc_pool_new(&trial->pool, err) &&
-           cc_pool_merge(trial->pool, appraisal->pool, err);
+           cc_pool_merge(trial->pool, appraisal->pool, err) &&
+           (appraisal->fetched == NULL ||
+            cc_appraisal_mark_fetched(trial, appraisal->fetched, err));
 }
 
 void cc_appraisal_drop(cc_appraisal *appraisal) {
     cc_pool_free(appraisal->pool);
+    cc_pool_free(appraisal->fetched);
     cc_verdict_free(appraisal->verdict);
     while (appraisal->held != NULL) {
         struct cc_held *held = appraisal->held;
@@ -149,4 +153,17 @@ bool cc_appraisal_add_collateral(cc_appraisal *appraisal, cc_bytes bytes, const 
         *added = pool;
     }
     return true;
+}
+
+bool cc_appraisal_mark_fetched(cc_appraisal *appraisal, const cc_pool *items, cc_error *err) {
+    return (appraisal->fetched != NULL || cc_pool_new(&appraisal->fetched, err)) &&
+           cc_pool_merge(appraisal->fetched, items, err);
+}
+
+time_t cc_appraisal_start_of(const cc_appraisal *appraisal, const cc_fingerprint *item,
+                             time_t from) {
+    bool just_ahead = from > appraisal->at && from - CC_FETCH_SKEW_S <= appraisal->at;
+    return just_ahead && appraisal->fetched != NULL && cc_pool_has(appraisal->fetched, item)
+               ? appraisal->at
+               : from;
 }

@@ -31,6 +31,8 @@ typedef struct {
     /* The rest is the core's own. */
     cc_verdict *verdict;
     uint64_t fields_checked;
+    bool launch_pinned; /* The launch measurement is one that the policy expects. */
+    cc_pool *fetched;   /* The items of `pool` that a service gave. NULL until there is one. */
     struct cc_held *held;
     size_t added_count, added_weight; /* Of all that was parsed for it, with any repeats. */
     struct cc_signature_log *signature_log;
@@ -78,6 +80,17 @@ CC_MUST_USE bool cc_appraisal_add_collateral(cc_appraisal *appraisal, cc_bytes b
 /* The same for JSON evidence that may or may not carry collateral. */
 CC_MUST_USE bool cc_appraisal_scan_collateral(cc_appraisal *appraisal, cc_bytes bytes,
                                               const char *what, cc_error *err);
+
+/* Notes that these items came from a service. */
+CC_MUST_USE bool cc_appraisal_mark_fetched(cc_appraisal *appraisal, const cc_pool *items,
+                                           cc_error *err);
+
+#define CC_FETCH_SKEW_S 300
+
+/* When an item that is dated `from` starts to count. The time of judging is read before a fetch,
+ * from a clock that may be slow, so a fetched item may be up to CC_FETCH_SKEW_S ahead of it. */
+time_t cc_appraisal_start_of(const cc_appraisal *appraisal, const cc_fingerprint *item,
+                             time_t from);
 
 /* ---- Policy checks that formats share. Each records its finding, and false is a reject. ---- */
 

@@ -62,13 +62,6 @@ static const char *shown(cc_bytes value, char out[SHOWN_SIZE]) {
     return out;
 }
 
-static bool matches(cc_bytes expected, cc_bytes found, bool padded) {
-    cc_bytes start;
-    cc_error ignored;
-    return cc_read_bytes(&found, "value", expected.len, &start, &ignored) &&
-           cc_bytes_equal(start, expected) && (padded ? cc_bytes_all_zero(found) : found.len == 0);
-}
-
 static const char *meaning_of_mismatch(cc_field field) {
     switch (field) {
     case CC_FIELD_REPORT_DATA:
@@ -82,8 +75,13 @@ static const char *meaning_of_mismatch(cc_field field) {
     }
 }
 
-static bool reject_field(cc_appraisal *appraisal, cc_field field, cc_bytes found, cc_bytes last,
-                         size_t count) {
+static bool reject_field(cc_appraisal *appraisal, cc_field field, cc_bytes found) {
+    cc_bytes values = cc_buffer_bytes(&appraisal->policy->expected[field]);
+    cc_bytes last = {0};
+    size_t count = 0;
+    for (cc_error end; values.len > 0 && cc_read_sized16(&values, "a value", &last, &end);) {
+        count++;
+    }
     char name[CC_FIELD_NAME_SIZE];
     char found_hex[SHOWN_SIZE];
     char expected[SHOWN_SIZE];
@@ -103,6 +101,11 @@ static bool appraise_field(cc_appraisal *appraisal, cc_field field, cc_bytes fou
     char name[CC_FIELD_NAME_SIZE];
     char hex[SHOWN_SIZE];
     appraisal->fields_checked |= UINT64_C(1) << field;
+    if (field == CC_FIELD_MEASUREMENT) {
+        /* Nitro's launch measurement is its PCR 0, and may be expected under either name. */
+        appraisal->launch_pinned = cc_policy_lists(appraisal->policy, field, found, false) ||
+                                   cc_policy_lists(appraisal->policy, CC_FIELD_PCR0, found, false);
+    }
     if (!cc_policy_expects(appraisal->policy, field)) {
         if (field == CC_FIELD_MEASUREMENT || field == CC_FIELD_REPORT_DATA) {
             cc_appraisal_skip(appraisal, cc_field_name(field, name), "none expected; found %s",
@@ -110,16 +113,11 @@ static bool appraise_field(cc_appraisal *appraisal, cc_field field, cc_bytes fou
         }
         return true;
     }
-    cc_bytes values = cc_buffer_bytes(&appraisal->policy->expected[field]);
-    cc_bytes value = {0};
-    size_t count = 0;
-    for (cc_error end; values.len > 0 && cc_read_sized16(&values, "value", &value, &end); count++) {
-        if (matches(value, found, padded)) {
-            cc_appraisal_pass(appraisal, cc_field_name(field, name), "%s", shown(found, hex));
-            return true;
-        }
+    if (!cc_policy_lists(appraisal->policy, field, found, padded)) {
+        return reject_field(appraisal, field, found);
     }
-    return reject_field(appraisal, field, found, value, count);
+    cc_appraisal_pass(appraisal, cc_field_name(field, name), "%s", shown(found, hex));
+    return true;
 }
 
 bool cc_appraise_field(cc_appraisal *appraisal, cc_field field, cc_bytes found) {

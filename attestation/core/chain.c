@@ -1,6 +1,8 @@
 /* Path building and validation (RFC 5280, section 6.1), for the short chains of the vendors. It is
  * not X509_verify_cert(), which needs keys from OpenSSL's slow decoders and cannot share a cache of
- * signatures. Constraints that are not processed here, on names and policies, are refused. */
+ * signatures. Constraints that are not processed here, on names and policies, are refused.
+ * tests/unit/verifier/test_chain.c puts paths with each defect to both: whatever OpenSSL refuses,
+ * this must. docs/library.md has the cost of its decoders. */
 #include "attestation/core/chain.h"
 
 #include <openssl/x509v3.h>
@@ -95,9 +97,15 @@ static const cc_pin *pin_of(const cc_cert *cert, const cc_pin *pins) {
     return NULL;
 }
 
-static const cc_cert *first_out_of_date(const cc_chain *path, time_t at) {
+bool cc_cert_is_current(const cc_appraisal *appraisal, const cc_cert *cert) {
+    return appraisal->at >=
+               cc_appraisal_start_of(appraisal, &cert->fingerprint, cert->not_before) &&
+           appraisal->at <= cert->not_after;
+}
+
+static const cc_cert *first_out_of_date(const cc_chain *path, const cc_appraisal *appraisal) {
     for (size_t i = 0; i < path->count; i++) {
-        if (at < path->certs[i]->not_before || at > path->certs[i]->not_after) {
+        if (!cc_cert_is_current(appraisal, path->certs[i])) {
             return path->certs[i];
         }
     }
@@ -114,7 +122,7 @@ static bool ends_well(search *s) {
     if (!cc_cert_signed_by(s->appraisal, root, root)) {
         return dead_end(s, UNFIT, "has a wrong signature of its own");
     }
-    return first_out_of_date(&s->path, s->appraisal->at) == NULL || dead_end(s, OUT_OF_DATE, NULL);
+    return first_out_of_date(&s->path, s->appraisal) == NULL || dead_end(s, OUT_OF_DATE, NULL);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): CC_CHAIN_MAX bounds it. */
@@ -164,7 +172,7 @@ static bool extend(search *s, const cc_cert *cert) {
 /* NOLINTEND(misc-no-recursion) */
 
 static bool reject_out_of_date(cc_appraisal *appraisal, const cc_chain *path) {
-    const cc_cert *cert = first_out_of_date(path, appraisal->at);
+    const cc_cert *cert = first_out_of_date(path, appraisal);
     char what[CC_NAME_SIZE + 32];
     (void)snprintf(what, sizeof what, "the certificate %s", cert->name);
     if (path->pin == NULL) {

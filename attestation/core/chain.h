@@ -47,6 +47,10 @@ cc_crl_state cc_chain_crl_state(const cc_appraisal *appraisal, const X509_NAME *
 /* The same among the caller's collateral alone, which a guest or its host cannot choose. */
 cc_crl_state cc_chain_given_crl_state(const cc_appraisal *appraisal, const X509_NAME *issuer);
 
+/* Whether appraisal->at is within the dates, as cc_appraisal_start_of() reads them. */
+bool cc_cert_is_current(const cc_appraisal *appraisal, const cc_cert *cert);
+bool cc_crl_is_current(const cc_appraisal *appraisal, const cc_crl *crl);
+
 /* Rejects as expired unless appraisal->at is from `from` to `until`. `what` names the thing. */
 CC_MUST_USE bool cc_appraise_period(cc_appraisal *appraisal, const char *check, const char *what,
                                     time_t from, time_t until);

@@ -11,6 +11,7 @@ void cc_fetch_drop(cc_fetch *fetch) {
 static bool add(cc_appraisal *appraisal, cc_bytes bytes, cc_pool *items, cc_error *err) {
     const cc_pool *added = NULL;
     return cc_appraisal_add_collateral(appraisal, bytes, "the reply", &added, err) &&
+           cc_appraisal_mark_fetched(appraisal, added, err) &&
            (items == NULL || cc_pool_merge(items, added, err));
 }
 

@@ -145,6 +145,20 @@ void cc_policy_forget(cc_policy *policy, cc_field field) {
     }
 }
 
+bool cc_policy_lists(const cc_policy *policy, cc_field field, cc_bytes found, bool padded) {
+    cc_bytes values = cc_buffer_bytes(&policy->expected[field]);
+    cc_bytes value;
+    cc_error end;
+    while (values.len > 0 && cc_read_sized16(&values, "a value", &value, &end)) {
+        cc_bytes rest = found;
+        if (cc_bytes_take_prefix(&rest, value) &&
+            (padded ? cc_bytes_all_zero(rest) : rest.len == 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool cc_policy_expects(const cc_policy *policy, cc_field field) {
     return policy->expected[field].len > 0;
 }

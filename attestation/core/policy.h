@@ -83,6 +83,10 @@ CC_DEFINE_DROP(cc_policy, cc_policy_free)
 char *cc_field_name(cc_field field, char out[CC_FIELD_NAME_SIZE]);
 
 bool cc_policy_expects(const cc_policy *policy, cc_field field);
+
+/* Whether `found` is one of the values expected of a field; if `padded`, followed by any zeros. */
+bool cc_policy_lists(const cc_policy *policy, cc_field field, cc_bytes found, bool padded);
+
 bool cc_policy_takes_kind(const cc_policy *policy, const char *kind);
 CC_MUST_USE bool cc_policy_add_kind(cc_policy *policy, const char *kind, cc_error *err);
 

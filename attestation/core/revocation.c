@@ -11,27 +11,29 @@ static bool names_issuer(const cc_crl *crl, const X509_NAME *issuer) {
     return X509_NAME_cmp(X509_CRL_get_issuer(crl->x509), issuer) == 0;
 }
 
-static bool is_current(const cc_crl *crl, time_t at) {
-    return at >= crl->this_update && at <= crl->next_update;
+bool cc_crl_is_current(const cc_appraisal *appraisal, const cc_crl *crl) {
+    return appraisal->at >= cc_appraisal_start_of(appraisal, &crl->fingerprint, crl->this_update) &&
+           appraisal->at <= crl->next_update;
 }
 
-static cc_crl_state state_in(const cc_pool *pool, const X509_NAME *issuer, time_t at) {
+static cc_crl_state state_in(const cc_pool *pool, const X509_NAME *issuer,
+                             const cc_appraisal *appraisal) {
     cc_crl_state state = CC_CRL_ABSENT;
     const cc_crl *crl = NULL;
     for (size_t i = 0; state != CC_CRL_CURRENT && (crl = cc_pool_crl(pool, i)) != NULL; i++) {
         if (names_issuer(crl, issuer)) {
-            state = is_current(crl, at) ? CC_CRL_CURRENT : CC_CRL_STALE;
+            state = cc_crl_is_current(appraisal, crl) ? CC_CRL_CURRENT : CC_CRL_STALE;
         }
     }
     return state;
 }
 
 cc_crl_state cc_chain_crl_state(const cc_appraisal *appraisal, const X509_NAME *issuer) {
-    return state_in(appraisal->pool, issuer, appraisal->at);
+    return state_in(appraisal->pool, issuer, appraisal);
 }
 
 cc_crl_state cc_chain_given_crl_state(const cc_appraisal *appraisal, const X509_NAME *issuer) {
-    return state_in(appraisal->given, issuer, appraisal->at);
+    return state_in(appraisal->given, issuer, appraisal);
 }
 
 /* A critical extension marks a delta CRL or one of limited scope, whose silence proves nothing. */
@@ -69,8 +71,8 @@ bool cc_chain_check_revocation(cc_appraisal *appraisal, const cc_cert *cert, con
                              "trusted. Get the platform's current certificates",
                              cert->name, issuer->name);
         }
-        if (best == NULL || is_current(crl, appraisal->at) ||
-            (!is_current(best, appraisal->at) && crl->next_update > best->next_update)) {
+        if (best == NULL || cc_crl_is_current(appraisal, crl) ||
+            (!cc_crl_is_current(appraisal, best) && crl->next_update > best->next_update)) {
             best = crl;
         }
     }
@@ -86,6 +88,7 @@ bool cc_chain_check_revocation(cc_appraisal *appraisal, const cc_cert *cert, con
     }
     char what[CC_NAME_SIZE + 32];
     (void)snprintf(what, sizeof what, "the CRL of %s", issuer->name);
-    return cc_appraise_period(appraisal, CC_CHECK_REVOCATION, what, best->this_update,
+    return cc_crl_is_current(appraisal, best) ||
+           cc_appraise_period(appraisal, CC_CHECK_REVOCATION, what, best->this_update,
                               best->next_update);
 }

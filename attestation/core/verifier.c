@@ -95,25 +95,33 @@ static bool appraise(cc_appraisal *appraisal, const cc_request *request, cc_erro
     return cc_appraise_nothing_left(appraisal);
 }
 
-static bool expects_software(const cc_policy *policy) {
-    bool expects = cc_policy_expects(policy, CC_FIELD_MEASUREMENT);
+static bool expects_registers(const cc_policy *policy) {
+    bool expects = false;
     for (cc_field field = CC_FIELD_RTMR0; field < CC_FIELD_COUNT; field++) {
         expects |= cc_policy_expects(policy, field);
     }
     return expects;
 }
 
-static const char *summary_of_accept(bool simulated, bool software_known) {
-    if (simulated) {
-        return software_known
-                   ? "SIMULATED: it meets the policy, but rests on a root that you gave, not on a "
-                     "vendor's. It is no proof of hardware"
-                   : "SIMULATED: it rests on a root that you gave, not on a vendor's, and no "
-                     "measurement was expected. It is no proof of hardware or of software";
+/* Registers are extended by the code that was launched, which can give them any values. */
+static const char *summary_of_accept(const cc_appraisal *appraisal) {
+    bool simulated = appraisal->verdict->simulated;
+    if (appraisal->launch_pinned) {
+        return simulated ? "SIMULATED: it meets the policy, but rests on a root that you gave, not "
+                           "on a vendor's. It is no proof of hardware"
+                         : "genuine hardware, with the expected measurements";
     }
-    return software_known ? "genuine hardware, with the expected measurements"
-                          : "genuine hardware and nothing more: no measurement was expected, so "
-                            "this does not say what software runs on it";
+    if (expects_registers(appraisal->policy)) {
+        return simulated
+                   ? "SIMULATED: it rests on a root that you gave, not on a vendor's, and no "
+                     "launch measurement was expected. It is no proof of hardware or of software"
+                   : "genuine hardware and nothing more: the registers match, but with no launch "
+                     "measurement expected, any software could have set them";
+    }
+    return simulated ? "SIMULATED: it rests on a root that you gave, not on a vendor's, and no "
+                       "measurement was expected. It is no proof of hardware or of software"
+                     : "genuine hardware and nothing more: no measurement was expected, so "
+                       "this does not say what software runs on it";
 }
 
 /* Makes a reject of a failure that the format left in `err`. False if no verdict follows. */
@@ -146,12 +154,13 @@ static bool conclude(cc_appraisal *appraisal, bool passed, cc_verdict **out, cc_
     if (verdict->incomplete) {
         return CC_FAIL(err, CC_ERR_SYSTEM, "no room to record the verdict");
     }
+    const char *summary = summary_of_accept(appraisal);
     *out = CC_MOVE(appraisal->verdict);
     if (verdict->failed != NULL) {
         cc_code code = verdict->reason == CC_REASON_MALFORMED ? CC_ERR_MALFORMED : CC_ERR_UNTRUSTED;
         return CC_FAIL(err, unreachable ? CC_ERR_UNAVAILABLE : code, "%s", verdict->failed->detail);
     }
-    verdict->summary = summary_of_accept(verdict->simulated, expects_software(appraisal->policy));
+    verdict->summary = summary;
     verdict->accepted = passed;
     return passed;
 }

@@ -15,6 +15,7 @@
 #define CRL_SIZE_MAX ((size_t)1 << 20)
 #define RSA_BITS_MIN 2048
 #define RSA_BITS_MAX 8192
+#define RSA_EXPONENT_BITS_MAX 64
 
 CC_DEFINE_DROP(ASN1_OBJECT, ASN1_OBJECT_free)
 CC_DEFINE_DROP(OSSL_PARAM, OSSL_PARAM_free)
@@ -92,12 +93,16 @@ bool cc_key_from_point(const char *curve, cc_bytes xy, EVP_PKEY **out, cc_error 
     return true;
 }
 
-static bool rsa_size_is_sound(const EVP_PKEY *key) {
-    return EVP_PKEY_get_bits(key) >= RSA_BITS_MIN && EVP_PKEY_get_bits(key) <= RSA_BITS_MAX;
+/* A long exponent makes each signature check as slow as signing. */
+static bool rsa_is_sound(const EVP_PKEY *key) {
+    CC_AUTO(BIGNUM) *e = NULL;
+    return EVP_PKEY_get_bits(key) >= RSA_BITS_MIN && EVP_PKEY_get_bits(key) <= RSA_BITS_MAX &&
+           EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &e) == 1 && BN_is_odd(e) &&
+           !BN_is_one(e) && BN_num_bits(e) <= RSA_EXPONENT_BITS_MAX;
 }
 
 bool cc_key_from_rsa(cc_bytes modulus, cc_bytes exponent, EVP_PKEY **out, cc_error *err) {
-    if (modulus.len > RSA_BITS_MAX / 8 + 1 || exponent.len > sizeof(uint64_t)) {
+    if (modulus.len > RSA_BITS_MAX / 8 + 1 || exponent.len > RSA_EXPONENT_BITS_MAX / 8) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the RSA key's modulus or exponent is too long");
     }
     CC_AUTO(BIGNUM) *n = BN_bin2bn(modulus.data, (int)modulus.len, NULL);
@@ -110,7 +115,7 @@ bool cc_key_from_rsa(cc_bytes modulus, cc_bytes exponent, EVP_PKEY **out, cc_err
         !key_from_params("RSA", EVP_PKEY_PUBLIC_KEY, builder, &key)) {
         return CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "cannot read the RSA key");
     }
-    if (!rsa_size_is_sound(key) || !BN_is_odd(e) || BN_is_one(e)) {
+    if (!rsa_is_sound(key)) {
         return CC_FAIL(err, CC_ERR_MALFORMED,
                        "an RSA key needs %d to %d bits (found %d) and an odd exponent above 1",
                        RSA_BITS_MIN, RSA_BITS_MAX, EVP_PKEY_get_bits(key));
@@ -137,7 +142,7 @@ static EVP_PKEY *subject_key(const X509 *x509) {
     }
     if (OBJ_obj2nid(type) == NID_rsaEncryption) {
         CC_AUTO(EVP_PKEY) *key = d2i_PublicKey(EVP_PKEY_RSA, NULL, &bits, len);
-        return key != NULL && rsa_size_is_sound(key) ? CC_MOVE(key) : NULL;
+        return key != NULL && rsa_is_sound(key) ? CC_MOVE(key) : NULL;
     }
     return OBJ_obj2nid(type) == NID_X9_62_id_ecPublicKey
                ? key_from_encoded_point(curve_of(algorithm), (cc_bytes){bits, (size_t)len})

@@ -32,7 +32,7 @@ enum {
 };
 #define TCB_INFO_VALID 0x301ff /* Which of its 8-byte words are in use. */
 
-/* An SGX report: Intel TDX DCAP Quoting Library API, A.3.10. */
+/* An SGX report: Intel TDX DCAP Quoting Library API. */
 enum {
     QE_MISC_SELECT = 16,
     QE_ATTRIBUTES = 48,

@@ -120,7 +120,7 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *con
                          "the CRL that was served is not signed by %s", ark->name);
     }
     /* One that revokes is kept whatever its dates, since being out of date is only a warning. */
-    return cc_crl_lists(crl, ask) ||
+    return cc_crl_lists(crl, ask) || cc_crl_is_current(trial, crl) ||
            cc_appraise_period(trial, CC_CHECK_REVOCATION, "the CRL that was served",
                               crl->this_update, crl->next_update);
 }

@@ -62,7 +62,7 @@ static void find_candidates(const cc_appraisal *appraisal, const cc_snp_report *
             continue;
         }
         cc_snp_fit fit = cc_snp_leaf_fit(&leaf, report);
-        bool in_date = appraisal->at >= cert->not_before && appraisal->at <= cert->not_after;
+        bool in_date = cc_cert_is_current(appraisal, cert);
         if (fit > out->fit || (fit == out->fit && in_date && !out->any_in_date)) {
             *out = (candidates){.fit = fit, .any_in_date = in_date};
         }

@@ -1,5 +1,5 @@
 /* The TD report body: what the TDX module says about a trust domain (TD), as a quote carries it.
- * Layout: Intel TDX DCAP Quoting Library API, appendix A.3.2 and A.4.2. */
+ * Layout: Intel TDX DCAP Quoting Library API, the TD quote body. */
 #ifndef CC_ATTESTATION_TDX_BODY_H
 #define CC_ATTESTATION_TDX_BODY_H
 
@@ -14,7 +14,7 @@
 #define CC_TDX_MODULE_SVN 0
 #define CC_TDX_MODULE_MAJOR 1
 
-/* TD attributes (TDX module ABI, 3.4.1). Any of the low eight bits lets the host look inside. */
+/* TD attributes (TDX module ABI). Any of the low eight bits lets the host look inside. */
 #define CC_TDX_ATTRIBUTE_DEBUG (UINT64_C(1) << 0)
 #define CC_TDX_ATTRIBUTES_UNDER_DEBUG UINT64_C(0xff)
 #define CC_TDX_ATTRIBUTE_SEPT_VE_DISABLE (UINT64_C(1) << 28)

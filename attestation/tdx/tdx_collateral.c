@@ -29,7 +29,8 @@ static bool judge_crl(cc_appraisal *trial, const cc_pool *reply, const void *iss
                          ((const cc_cert *)issuer)->name);
     }
     *dates = (cc_reply_dates){.issued = crl->this_update, .expires = crl->next_update};
-    return cc_appraise_period(trial, CC_CHECK_REVOCATION, "the fetched revocation list",
+    return cc_crl_is_current(trial, crl) ||
+           cc_appraise_period(trial, CC_CHECK_REVOCATION, "the fetched revocation list",
                               crl->this_update, crl->next_update);
 }
 
@@ -80,10 +81,6 @@ static void candidate_drop(candidate *found) {
     *found = (candidate){0};
 }
 
-static bool is_within(time_t at, time_t from, time_t until) {
-    return from <= at && at <= until;
-}
-
 static void release_document(void *document) {
     cc_tdx_document_free(document);
 }
@@ -123,8 +120,9 @@ static bool examine(cc_appraisal *appraisal, const cc_cert *root, const cc_cert 
         return true;
     }
     const cc_tdx_document *document = cc_cache_entry_value(found->parsed.entry);
-    bool current = is_within(appraisal->at, document->issued, document->next_update) &&
-                   is_within(appraisal->at, signer->not_before, signer->not_after);
+    time_t start = cc_appraisal_start_of(appraisal, &found->source->fingerprint, document->issued);
+    bool current = start <= appraisal->at && appraisal->at <= document->next_update &&
+                   cc_cert_is_current(appraisal, signer);
     found->state = current ? USABLE : OUT_OF_PERIOD;
     found->parsed.signer = signer;
     found->parsed.document = document;
@@ -220,6 +218,9 @@ static bool require_usable(cc_appraisal *appraisal, const document_query *query,
                            const candidate *found) {
     if (found->state < OUT_OF_PERIOD) {
         return reject_unsigned(appraisal, query, found);
+    }
+    if (found->state == USABLE) {
+        return true;
     }
     char what[32];
     (void)snprintf(what, sizeof what, "the %s", cc_tdx_document_name(query->kind));

@@ -1,5 +1,5 @@
 /* The two JSON documents that Intel signs: the TCB info of a platform model (version 3) and the
- * identity of the TDX quoting enclave (version 2). Layout: Intel PCS API v4, appendices A and B. */
+ * identity of the TDX quoting enclave (version 2). Layout: Intel PCS API v4. */
 #ifndef CC_ATTESTATION_TDX_DOCUMENT_H
 #define CC_ATTESTATION_TDX_DOCUMENT_H
 

@@ -56,7 +56,7 @@ static bool is_acpi_table(cc_bytes bytes) {
     return cc_bytes_start_with(bytes, cc_bytes_of_text("CCEL"));
 }
 
-/* The first record has the old layout (10.2.1). Gives what follows the signature in its data. */
+/* The first record has the old layout. Gives what follows the signature in its data. */
 static bool read_header(cc_bytes *in, cc_bytes *out, cc_error *err) {
     if (is_acpi_table(*in)) {
         return CC_FAIL(err, CC_ERR_MALFORMED,

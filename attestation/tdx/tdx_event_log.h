@@ -1,5 +1,5 @@
 /* A TD's boot log (/sys/firmware/acpi/tables/data/CCEL), and its replay into RTMR values.
- * Layout: TCG PC Client Platform Firmware Profile, 10.2; register numbers: UEFI 2.10, 38.4.1.
+ * Layout: TCG PC Client Platform Firmware Profile; register numbers: UEFI 2.10.
  * A replay that matches a quote vouches for the digests alone, not for event types or data. */
 #ifndef CC_ATTESTATION_TDX_EVENT_LOG_H
 #define CC_ATTESTATION_TDX_EVENT_LOG_H

@@ -79,7 +79,8 @@ bool cc_tdx_fetch(cc_fetch *fetch, const cc_tdx_platform *platform, cc_tdx_item 
     CC_AUTO(cc_cache_entry) *entry = cc_cache_get(appraisal->cache, &name);
     const memory *reply = entry == NULL ? NULL : cc_cache_entry_value(entry);
     if (reply != NULL && still_serves(reply, appraisal->at)) {
-        return cc_pool_merge(appraisal->pool, reply->items, err);
+        return cc_pool_merge(appraisal->pool, reply->items, err) &&
+               cc_appraisal_mark_fetched(appraisal, reply->items, err);
     }
     bool got = request(fetch, platform, item, err);
     if (!got && cc_fetch_missed_offline(fetch, err)) {

@@ -1,5 +1,5 @@
 /* What Intel says about a platform in its PCK certificate.
- * Layout: Intel SGX PCK Certificate and CRL Profile Specification, 1.3.5. */
+ * Layout: Intel SGX PCK Certificate and CRL Profile Specification. */
 #ifndef CC_ATTESTATION_TDX_PCK_H
 #define CC_ATTESTATION_TDX_PCK_H
 

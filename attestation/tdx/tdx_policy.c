@@ -164,16 +164,22 @@ bool cc_tdx_appraise_fields(cc_appraisal *appraisal, const cc_tdx_body *body,
         return false;
     }
     bool boot_is_pinned = true;
+    bool any_is_pinned = false;
     for (unsigned i = 0; i < CC_TDX_RTMR_COUNT; i++) {
         if (!cc_appraise_field(appraisal, CC_FIELD_RTMR0 + i, CC_BYTES_OF(body->rtmr[i]))) {
             return false;
         }
+        any_is_pinned |= cc_policy_expects(appraisal->policy, CC_FIELD_RTMR0 + i);
         boot_is_pinned &=
             i >= BOOT_RTMRS || cc_policy_expects(appraisal->policy, CC_FIELD_RTMR0 + i);
     }
     if (cc_policy_expects(appraisal->policy, CC_FIELD_MEASUREMENT) && !boot_is_pinned) {
         cc_appraisal_warn(appraisal, "MRTD covers the firmware alone: expect RTMR0, RTMR1 and "
                                      "RTMR2 too, or any kernel is accepted");
+    }
+    if (any_is_pinned && !cc_policy_expects(appraisal->policy, CC_FIELD_MEASUREMENT)) {
+        cc_appraisal_warn(appraisal, "the RTMRs prove nothing until MRTD is expected too: any "
+                                     "firmware can extend them to any values");
     }
     return cc_appraise_padded_field(appraisal, CC_FIELD_HOST_DATA, CC_BYTES_OF(body->mr_config_id));
 }

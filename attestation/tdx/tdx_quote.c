@@ -17,7 +17,6 @@ typedef struct {
     cc_bytes vendor;
 } quote_header;
 
-/* A.3.1. */
 static bool read_header(cc_bytes *in, quote_header *out, cc_error *err) {
     return cc_read_le16(in, "version", &out->version, err) &&
            cc_read_le16(in, "attestation key type", &out->key_type, err) &&
@@ -55,7 +54,7 @@ static bool check_header(const quote_header *header, cc_error *err) {
     return true;
 }
 
-/* A.4.2. Version 4 has no descriptor, and always the first type. */
+/* Version 4 has no descriptor, and always the first type. */
 static bool read_body(cc_bytes *in, uint16_t version, cc_tdx_body *out, cc_error *err) {
     if (version == 4) {
         return cc_tdx_body_read(in, CC_TDX_BODY_1_0, out, err);
@@ -76,7 +75,6 @@ static bool read_body(cc_bytes *in, uint16_t version, cc_tdx_body *out, cc_error
     return cc_tdx_body_read(in, type, out, err);
 }
 
-/* A.3.10. */
 static bool parse_qe_report(cc_bytes in, cc_tdx_qe_report *out, cc_error *err) {
     return cc_read_skip(&in, "CPUSVN", 16, err) &&
            cc_read_copy(&in, "MISCSELECT", sizeof out->misc_select, out->misc_select, err) &&
@@ -90,7 +88,7 @@ static bool parse_qe_report(cc_bytes in, cc_tdx_qe_report *out, cc_error *err) {
            cc_read_copy(&in, "REPORTDATA", sizeof out->key_digest, out->key_digest, err);
 }
 
-/* A.3.9. Certification data ends whatever holds it. */
+/* Certification data ends whatever holds it. */
 static bool parse_certification(cc_bytes in, const char *field, uint16_t expected_type,
                                 cc_bytes *out, cc_error *err) {
     uint16_t type = 0;
@@ -111,7 +109,6 @@ static bool parse_certification(cc_bytes in, const char *field, uint16_t expecte
     return cc_read_sized32(&in, field, out, err) && cc_read_end(in, field, err);
 }
 
-/* A.3.11. */
 static bool parse_qe_certification(cc_bytes in, cc_tdx_quote *quote, cc_error *err) {
     if (!cc_read_bytes(&in, "QE report", CC_TDX_QE_REPORT_SIZE, &quote->qe_report, err) ||
         !parse_qe_report(quote->qe_report, &quote->qe, err) ||
@@ -129,7 +126,6 @@ static bool parse_qe_certification(cc_bytes in, cc_tdx_quote *quote, cc_error *e
     return true;
 }
 
-/* A.3.8. */
 static bool parse_signature_data(cc_bytes in, cc_tdx_quote *quote, cc_error *err) {
     cc_bytes certification;
     return cc_read_bytes(&in, "signature", CC_TDX_SIGNATURE_SIZE, &quote->signature, err) &&

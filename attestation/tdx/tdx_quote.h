@@ -1,4 +1,4 @@
-/* TD quotes, versions 4 and 5. Layout: Intel TDX DCAP Quoting Library API, appendices A.3, A.4. */
+/* TD quotes, versions 4 and 5. Layout: Intel TDX DCAP Quoting Library API. */
 #ifndef CC_ATTESTATION_TDX_QUOTE_H
 #define CC_ATTESTATION_TDX_QUOTE_H
 

@@ -140,6 +140,12 @@ class CommandTest(Fixture):
                 self.assertEqual((done.returncode, done.stdout), (2, b""))
                 self.assertIn(saying, done.stderr.decode())
 
+    def test_only_verify_takes_a_manifest(self):
+        for command in ["bench"], ["show"], ["fetch", "--output", "bundle"]:
+            done = self.cc_verify(*command, "evidence", *TRUSTED, "--manifest", "release")
+            self.assertEqual(done.returncode, 2)
+            self.assertIn(b"only verify takes --manifest", done.stderr)
+
     def test_help(self):
         for command in [], ["verify"], ["show"], ["bench"]:
             done = self.cc_verify(*command, "--help")
@@ -266,7 +272,8 @@ class InputTest(Fixture):
         for entry in (b"".join(crl[:-2] + struct.pack("<H", n) for n in range(600)),
                       json.dumps({"keys": [{}] * 20000}).encode()):
             for count, saying in (1, "VCEK"), (2, "more collateral than the limit"):
-                table = table_of(entry * count, [(n * len(entry), len(entry)) for n in range(count)])
+                spans = [(n * len(entry), len(entry)) for n in range(count)]
+                table = table_of(entry * count, spans)
                 done = self.cc_verify(self.write("bad", self.read("report.bin") + table), *TRUSTED)
                 self.assertIn(saying, done.stdout.decode())
 

@@ -45,6 +45,17 @@ class FolderTest(ServiceTest):
         self.assert_only_the_caller_spares_the_fetch()
 
 
+class SlowClockTest(ServiceTest):
+    def test_only_what_was_fetched_may_be_five_minutes_ahead(self):
+        self.platform, self.service = Tdx(age_minutes=0), Pcs().start(self)
+        early = at(minutes=-3)
+        self.platform.publish(self.service)
+        self.assertEqual(self.verify(REJECTED, *at(minutes=-15))["reason"], "expired")
+        self.verify(ACCEPTED, *early)
+        given = ("--offline", "--collateral", self.platform.folder / "collateral.json")
+        self.assertEqual(self.verify(REJECTED, *early, *given)["reason"], "expired")
+
+
 class AmdCrlTest(ServiceTest):
     UNCHECKED = "revocation was not checked"
 

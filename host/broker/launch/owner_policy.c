@@ -22,7 +22,7 @@ static const struct {
     const char *const keys[7];
 } allowed[] = {
     {NULL, {"version", "comment", "chips", "tcb_waiver", "snp", "tdx"}},
-    {"snp", {"comment", "products", "min_tcb", "min_guest_svn"}},
+    {"snp", {"comment", "products", "min_tcb"}},
     {"tdx", {"comment", "min_evaluation_number", "min_tee_tcb_svn"}},
 };
 

@@ -1,4 +1,5 @@
 /* Path validation and revocation. Each path is also put to X509_verify_cert(), which must agree. */
+#include <openssl/param_build.h>
 #include <openssl/x509v3.h>
 
 #include "attestation/core/signature.h"
@@ -175,6 +176,57 @@ static void name_constraints(void **state) {
     assert_path("chain", "critical extension");
 }
 
+/* OpenSSL looks at neither of the next two by default, so only our refusal is asserted. */
+static void assert_refused(const char *text) {
+    cc_chain chain;
+    assert_outcome(
+        cc_chain_verify(&t.appraisal, add_path(), t.appraisal.pool, no_pins, &chain, &err), "chain",
+        text);
+}
+
+static void policy_constraints(void **state) {
+    (void)state;
+    cc_bytes explicit_policy = cc_bytes_of_text("\x30\x03\x80\x01\x01");
+    t.specs[CA].extensions = &(cc_sim_extension){"2.5.29.36", explicit_policy, true};
+    t.specs[CA].extension_count = 1;
+    issue();
+    assert_refused("not supported");
+}
+
+static void root_with_a_wrong_signature_of_its_own(void **state) {
+    (void)state;
+    issue();
+    assert_true(X509_sign(t.ids[ROOT].cert, t.ids[CA].key, EVP_sha256()) > 0);
+    assert_refused("wrong signature of its own");
+}
+
+static bool takes_rsa_exponent(int top_bit) {
+    CC_AUTO(BIGNUM) *n = BN_new();
+    CC_AUTO(BIGNUM) *e = BN_new();
+    assert_true(BN_set_bit(n, 2047) && BN_set_bit(n, 0) && BN_set_bit(e, top_bit) &&
+                BN_set_bit(e, 0));
+    OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
+    assert_true(OSSL_PARAM_BLD_push_BN(builder, "n", n) && OSSL_PARAM_BLD_push_BN(builder, "e", e));
+    OSSL_PARAM *params = OSSL_PARAM_BLD_to_param(builder);
+    CC_AUTO(EVP_PKEY_CTX) *context = EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL);
+    CC_AUTO(EVP_PKEY) *key = NULL;
+    assert_true(EVP_PKEY_fromdata_init(context) == 1 &&
+                EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, params) == 1);
+    OSSL_PARAM_free(params);
+    OSSL_PARAM_BLD_free(builder);
+    CC_AUTO(X509) *cert = NULL;
+    ASSERT_OK(cc_sim_cert_issue(&t.ids[CA], &t.specs[LEAF], key, &cert, &err));
+    return add(t.appraisal.pool, cert)->key != NULL;
+}
+
+static void rsa_exponents(void **state) {
+    (void)state;
+    issue();
+    assert_true(takes_rsa_exponent(63));
+    assert_false(takes_rsa_exponent(64));
+    assert_false(takes_rsa_exponent(0));
+}
+
 static void weak_digest(void **state) {
     (void)state;
     issue();
@@ -258,15 +310,34 @@ static void crls_from_worst_to_best_to_revoking(void **state) {
     assert_revocation("chain", "leaf is revoked");
 }
 
-static void crl_of_limited_scope(void **state) {
+static void expired_crl_still_revokes(void **state) {
     (void)state;
+    issue();
+    add_crl(&t.ids[CA], (cc_sim_crl_spec){0});
+    add_crl(&t.ids[CA], (cc_sim_crl_spec){.next_update = NOW - 1, .revoked = t.ids[LEAF].cert});
+    assert_revocation("chain", "leaf is revoked");
+}
+
+static void crowd_of_crls(void **state) {
+    (void)state;
+    issue();
+    for (int i = 0; i < 64; i++) {
+        add_crl(&t.ids[CA], (cc_sim_crl_spec){.next_update = NOW + i});
+    }
+    assert_revocation(NULL, "a pass");
+    add_crl(&t.ids[CA], (cc_sim_crl_spec){0});
+    const cc_cert *ca = add(t.appraisal.pool, t.ids[CA].cert);
+    ASSERT_FAILS(cc_chain_check_revocation(&t.appraisal, add_path(), ca, &err), CC_ERR_LIMIT,
+                 "more than 64");
+}
+
+static void assert_partial_crl_is_refused(int nid, const char *value) {
     issue();
     CC_AUTO(cc_buffer) der = {0};
     ASSERT_OK(cc_sim_crl_issue(&t.ids[CA], &(cc_sim_crl_spec){0}, &der, &err));
     const uint8_t *start = der.data;
     CC_AUTO(X509_CRL) *whole = d2i_X509_CRL(NULL, &start, (long)der.len);
-    X509_EXTENSION *scope =
-        X509V3_EXT_conf_nid(NULL, NULL, NID_issuing_distribution_point, "critical,onlyCA:TRUE");
+    X509_EXTENSION *scope = X509V3_EXT_conf_nid(NULL, NULL, nid, value);
     uint8_t *limited = NULL;
     assert_true(X509_CRL_add_ext(whole, scope, -1) &&
                 X509_CRL_sign(whole, t.ids[CA].key, EVP_sha256()) > 0);
@@ -275,6 +346,16 @@ static void crl_of_limited_scope(void **state) {
     OPENSSL_free(limited);
     X509_EXTENSION_free(scope);
     assert_revocation("signature", "not a complete list");
+}
+
+static void crl_of_limited_scope(void **state) {
+    (void)state;
+    assert_partial_crl_is_refused(NID_issuing_distribution_point, "critical,onlyCA:TRUE");
+}
+
+static void delta_crl(void **state) {
+    (void)state;
+    assert_partial_crl_is_refused(NID_delta_crl, "critical,DER:02:01:01");
 }
 
 static void crl_by_a_key_that_may_not_sign_one(void **state) {
@@ -331,6 +412,12 @@ int main(void) {
         TEST(unknown_critical_extension),
         TEST(name_constraints),
         TEST(weak_digest),
+        TEST(policy_constraints),
+        TEST(root_with_a_wrong_signature_of_its_own),
+        TEST(rsa_exponents),
+        TEST(expired_crl_still_revokes),
+        TEST(crowd_of_crls),
+        TEST(delta_crl),
         TEST(signature_by_another_key),
         TEST(path_among_namesakes),
         TEST(crowd_of_issuers_that_certify_each_other),
