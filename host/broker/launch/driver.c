@@ -1,6 +1,5 @@
 #include "host/broker/launch/driver.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 
 #include "common/file.h"
 #include "common/io.h"
+#include "common/pipe.h"
 #include "common/spawn.h"
 #include "common/text.h"
 
@@ -47,14 +47,13 @@ bool cc_launcher_start(const cc_spec *spec, int link, cc_launcher *out, cc_error
     }
     CC_AUTO_FREE char **argv = string_vector(words);
     CC_AUTO_FREE char **environment = string_vector(spec->launcher_environment);
-    int ends[2];
-    if (argv == NULL || environment == NULL || pipe2(ends, O_CLOEXEC) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot prepare the launcher");
+    if (argv == NULL || environment == NULL) {
+        return CC_FAIL_MEMORY(err);
     }
-    CC_AUTO_CLOSE int reader = ends[0];
-    CC_AUTO_CLOSE int writer = ends[1];
+    CC_AUTO_CLOSE int reader = -1;
+    CC_AUTO_CLOSE int writer = -1;
     pid_t pid = 0;
-    if (!cc_io_set_nonblocking(reader, err) ||
+    if (!cc_pipe(0, &reader, &writer, err) || !cc_io_set_nonblocking(reader, err) ||
         !cc_spawn_detached(argv, spec->launcher_environment == NULL ? environ : environment,
                            spec->launcher_cwd == NULL ? "/" : spec->launcher_cwd,
                            (int[]){link, link, writer}, &pid, err)) {
