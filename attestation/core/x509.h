@@ -14,7 +14,7 @@
 typedef struct {
     cc_buffer der;
     cc_fingerprint fingerprint;
-    /* OpenSSL 3.0 takes longer to decode a key than to check a signature, so `x509` is parsed
+    /* Decoding the key is most of the time that OpenSSL 3.0 takes to parse one, so `x509` is parsed
      * without it: X509_get0_pubkey() and X509_verify_cert() do not work on it. Use `key`. */
     X509 *x509;
     EVP_PKEY *key;           /* RSA, P-256, P-384 or P-521; NULL for any other. */

@@ -1,4 +1,4 @@
-/* Path validation and revocation. Each path is also put to X509_verify_cert(), which must agree. */
+/* Path validation and revocation. Paths are also put to X509_verify_cert(), which must agree. */
 #include <openssl/param_build.h>
 #include <openssl/x509v3.h>
 
