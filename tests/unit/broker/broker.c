@@ -94,7 +94,7 @@ static void an_snp_chain_needs_its_revocation_list(void **state) {
     launch(self, CC_TEE_SIM);
     cc_link_started *started = &self->started;
     cc_buffer_drop(&started->collateral[--started->collateral_count]);
-    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "revocation list");
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "CRL of ARK-Genoa is missing");
 }
 
 static void rtmr0_is_never_learnt_from_a_report(void **state) {
