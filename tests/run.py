@@ -22,7 +22,9 @@ def run(path):
 
 
 def count(pattern, text):
-    return sum(map(int, re.findall(pattern, text[-400:])))
+    """Adds up what `pattern` captures in unittest's closing summary."""
+    summary = re.findall(r"^Ran \d+ tests? in .*\n\n.*", text, re.MULTILINE)
+    return sum(map(int, re.findall(pattern, summary[-1]))) if summary else 0
 
 
 def main():
