@@ -42,6 +42,9 @@ bool cc_json_parse(cc_bytes text, const char *what, json_t **out, cc_error *err)
         cc_bytes_start_with(text, cc_bytes_of_text("\xFE\xFF"))) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "%s is UTF-16; save it as UTF-8", what);
     }
+    if (memchr(text.data, 0, text.len) != NULL) { /* jansson 2.14 skips one after a number. */
+        return CC_FAIL(err, CC_ERR_MALFORMED, "%s is not valid JSON: it holds a NUL byte", what);
+    }
     if (!check_shape(text, what, err)) {
         return false;
     }

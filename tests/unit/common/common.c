@@ -69,13 +69,15 @@ static void times_and_numbers_are_strict(void **state) {
     }
 }
 
-static void json_refuses_duplicates_without_quoting(void **state) {
+static void json_refuses_duplicates_and_nuls(void **state) {
     (void)state;
     cc_error err;
     json_t *json = NULL;
     ASSERT_FAILS(cc_json_parse(cc_bytes_of_text("{\"key\":1,\n\"key\":2}"), "it", &json, &err),
                  CC_ERR_MALFORMED, "line 2");
     assert_null(strstr(err.message, "\"key\""));
+    ASSERT_FAILS(cc_json_parse((cc_bytes){(const uint8_t *)"[1\0]", 4}, "it", &json, &err),
+                 CC_ERR_MALFORMED, "NUL");
 }
 
 static void a_frame_is_limited_before_it_arrives(void **state) {
@@ -103,7 +105,7 @@ int main(void) {
         cmocka_unit_test(messages_cannot_steer_a_terminal),
         cmocka_unit_test(base64_follows_rfc_4648),
         cmocka_unit_test(times_and_numbers_are_strict),
-        cmocka_unit_test(json_refuses_duplicates_without_quoting),
+        cmocka_unit_test(json_refuses_duplicates_and_nuls),
         cmocka_unit_test(a_frame_is_limited_before_it_arrives),
         cmocka_unit_test(a_process_with_secrets_cannot_be_dumped),
     };
