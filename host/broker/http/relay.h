@@ -1,0 +1,40 @@
+/* Carries one HTTP exchange between a client and an upstream server, in both directions at once,
+ * holding at most one read of each. Both heads are rebuilt from parsed fields and both bodies are
+ * framed anew, so neither side chooses where the other sees a message end. */
+#ifndef CC_BROKER_HTTP_RELAY_H
+#define CC_BROKER_HTTP_RELAY_H
+
+#include "host/broker/http/body.h"
+
+/* Appends to `out` what is sent in place of `piece`. The last call has an empty piece. */
+typedef bool cc_relay_filter(void *context, cc_bytes piece, cc_buffer *out, cc_error *err);
+
+typedef struct cc_relay cc_relay;
+struct cc_relay {
+    cc_wire *client;
+    cc_wire *upstream;
+    cc_http_head *request; /* As received, then edited. The relay removes its hop fields. */
+    cc_http_body *body;    /* The request's, not yet read. */
+    int64_t silence_ms;    /* It fails when nothing has moved either way for this long. */
+
+    /* Optional. Sees the final response's head, or a 101, before the client does. It may edit it,
+     * set `filter`, or fail. */
+    bool (*on_response)(cc_relay *relay, cc_http_head *response, cc_error *err);
+    cc_relay_filter *filter; /* For the response's content; after a 101, for the raw bytes. */
+    void *context;
+
+    /* Results, also after a failure. */
+    unsigned status; /* 0 while the client has been sent no response, and may be sent an error. */
+    bool client_reusable;
+    bool upstream_reusable;
+};
+
+/* Answers `Expect: 100-continue` itself. A WebSocket upgrade that both sides agree on is carried
+ * until either closes; any other upgrade is not passed on. */
+CC_MUST_USE bool cc_relay_run(cc_relay *relay, cc_error *err);
+
+/* Copies raw bytes both ways, those pending first, until both sides have finished. */
+CC_MUST_USE bool cc_relay_tunnel(cc_wire *client, cc_wire *upstream, int64_t silence_ms,
+                                 cc_error *err);
+
+#endif
