@@ -1,7 +1,7 @@
 # The programs of the guest. They are static, which the sanitizers cannot be: a sanitized
 # build links them dynamically, for the tests that run them outside a VM.
 add_executable(cc-init
-    log.c main.c opening.c port.c rootfs.c serve.c system.c verity.c workload.c)
+    init.c log.c main.c opening.c port.c rootfs.c serve.c system.c verity.c workload.c)
 target_link_libraries(cc-init PRIVATE cc_channel cc_collect)
 
 add_executable(cc-supervisor

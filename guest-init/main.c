@@ -9,11 +9,12 @@
 #include "guest-init/system.h"
 #include "guest-init/workload.h"
 
-static bool open_session(SSL *tls, cc_workload *workload, cc_error *err) {
+static bool open_session(SSL *tls, cc_init *init, cc_error *err) {
     cc_session session;
+    cc_workload workload;
     return cc_opening_attest(tls, err) && cc_opening_receive_session(tls, &session, err) &&
            cc_system_set_time(session.time_ms, err) &&
-           cc_workload_start(&session.root, workload, err) &&
+           cc_workload_start(&session.root, &workload, err) && cc_init_open(init, &workload, err) &&
            cc_tls_send(tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
 }
 
@@ -29,7 +30,7 @@ static bool start_tls(int port, SSL **out, cc_error *err) {
     return cc_tls_guest_context(&context, err) && cc_tls_start(context, port, CC_NEVER, out, err);
 }
 
-static void run(void) {
+static void run(cc_init *init) {
     cc_error err;
     CC_AUTO_CLOSE int port = -1;
     if (!cc_system_prepare(&err) || !cc_port_open(&port, &err)) {
@@ -41,13 +42,12 @@ static void run(void) {
         cc_port_linger(port);
         return;
     }
-    cc_workload workload;
-    if (!open_session(tls, &workload, &err)) {
+    if (!open_session(tls, init, &err)) {
         cc_opening_report_failure(tls, &err);
         cc_port_linger(port);
         return;
     }
-    cc_serve(tls, &workload);
+    cc_serve(tls, init);
 }
 
 int main(void) {
@@ -56,7 +56,8 @@ int main(void) {
         return 2;
     }
     cc_json_wipe_on_free();
-    run();
+    cc_init init;
+    run(&init);
     (void)reboot(RB_AUTOBOOT); /* The VM is started so that a reset ends it. */
     return 1;
 }

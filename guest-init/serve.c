@@ -6,34 +6,88 @@
 #include "common/handoff.h"
 #include "guest-init/log.h"
 
-static int open_supervisor(const cc_workload *workload) {
+#define STACK_SIZE ((size_t)512 << 10)
+
+/* The services that get a thread for each stream. */
+static cc_init_service *threaded_service(cc_service service) {
+    switch (service) {
+    default:
+        return NULL;
+    }
+}
+
+typedef struct {
+    cc_init_service *serve;
+    cc_init *init;
+    int stream;
+} job;
+
+static void *run_job(void *argument) {
+    CC_AUTO_FREE job *self = argument;
+    self->serve(self->init, self->stream);
+    cc_close(&self->stream);
+    return NULL;
+}
+
+/* Takes *stream on success. */
+static bool start_job(cc_init_service *serve, cc_init *init, int *stream, cc_error *err) {
+    CC_AUTO_FREE job *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return CC_FAIL_MEMORY(err);
+    }
+    *self = (job){serve, init, *stream};
+    pthread_t thread;
+    pthread_attr_t attributes;
+    (void)pthread_attr_init(&attributes);
+    (void)pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    (void)pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    errno = pthread_create(&thread, &attributes, run_job, self);
+    (void)pthread_attr_destroy(&attributes);
+    if (errno != 0) {
+        return CC_FAIL_ERRNO(err, "cannot start a thread");
+    }
+    self = NULL;
+    *stream = -1;
+    return true;
+}
+
+static bool hand_to_supervisor(cc_init *init, int stream, cc_error *err) {
+    /* No waiting: a supervisor that takes nothing must not stop this process. */
+    bool taken = cc_handoff_send(cc_init_lock(init)->streams, CC_SERVICE_SUPERVISOR, stream,
+                                 cc_deadline_in(0), err);
+    cc_init_unlock(init);
+    return taken;
+}
+
+static bool join(cc_init *init, cc_service service, int *stream, cc_error *err) {
+    if (service == CC_SERVICE_SUPERVISOR) {
+        return hand_to_supervisor(init, *stream, err);
+    }
+    cc_init_service *serve = threaded_service(service);
+    return serve == NULL ? CC_FAIL(err, CC_ERR_NOT_FOUND, "there is no such service")
+                         : start_job(serve, init, stream, err);
+}
+
+static int accept_stream(void *init, cc_service service) {
+    if (service == CC_SERVICE_LOG) {
+        return cc_guest_log_open();
+    }
     cc_error err;
     CC_AUTO_CLOSE int ours = -1;
     CC_AUTO_CLOSE int theirs = -1;
-    /* No waiting: a supervisor that takes nothing must not stop this process. */
-    if (!cc_socket_pair(SOCK_STREAM, &ours, &theirs, &err) ||
-        !cc_handoff_send(workload->streams, CC_SERVICE_SUPERVISOR, theirs, cc_deadline_in(0),
-                         &err)) {
-        cc_guest_log("the supervisor took no stream: %s", err.message);
+    if (!cc_socket_pair(SOCK_STREAM, &ours, &theirs, &err) || !join(init, service, &theirs, &err)) {
+        cc_guest_log("refused a stream to service %d: %s", (int)service, err.message);
         return -1;
     }
     return CC_MOVE_FD(ours);
 }
 
-static int accept_stream(void *workload, cc_service service) {
-    switch (service) {
-    case CC_SERVICE_SUPERVISOR:
-        return open_supervisor(workload);
-    case CC_SERVICE_LOG:
-        return cc_guest_log_open();
-    }
-    return -1;
-}
-
-void cc_serve(SSL *tls, cc_workload *workload) {
+void cc_serve(SSL *tls, cc_init *init) {
     cc_error err = {.message = "the supervisor ended"};
     CC_AUTO(cc_mux) *mux = NULL;
-    bool ended = cc_mux_new(tls, accept_stream, workload, &mux, &err) &&
-                 cc_mux_run(mux, workload->pidfd, CC_NEVER, &err);
-    cc_guest_log("%s: %s", ended ? "stopping" : "the channel failed", err.message);
+    bool whole = cc_mux_new(tls, accept_stream, init, &mux, &err);
+    while (whole && !cc_init_workload_has_ended(init)) {
+        whole = cc_mux_run(mux, init->watch, CC_NEVER, &err);
+    }
+    cc_guest_log("%s: %s", whole ? "stopping" : "the channel failed", err.message);
 }

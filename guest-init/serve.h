@@ -1,12 +1,12 @@
-/* The session: joins each of the broker's streams to the supervisor or to the log.
- * cc-init copies the workload's bytes and never parses them. */
+/* The session: joins each of the broker's streams to its service.
+ * cc-init copies the supervisor's bytes and never parses them. */
 #ifndef CC_GUEST_SERVE_H
 #define CC_GUEST_SERVE_H
 
 #include "common/channel/tls.h"
-#include "guest-init/workload.h"
+#include "guest-init/init.h"
 
 /* Returns when the channel or the workload has ended. */
-void cc_serve(SSL *tls, cc_workload *workload);
+void cc_serve(SSL *tls, cc_init *init);
 
 #endif

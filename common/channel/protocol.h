@@ -25,6 +25,10 @@ typedef enum {
 typedef enum {
     CC_SERVICE_SUPERVISOR = 's',
     CC_SERVICE_LOG = 'l',
+    CC_SERVICE_ATTEST = 'a',  /* A challenge frame, and then its evidence or a failure. */
+    CC_SERVICE_CONTROL = 'c', /* A call to cc-init. */
+    CC_SERVICE_PORT = 'p',    /* A connection to a port of the workload. */
+    CC_SERVICE_EGRESS = 'e',
 } cc_service;
 #define CC_GUEST_LOG_MAX ((size_t)1 << 20)
 

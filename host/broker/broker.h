@@ -14,6 +14,23 @@ typedef struct {
     cc_public_key ca;
     SSL_CTX *tls;
     cc_verifier *verifier;
+
+    /* The modules, in the order in which they start. */
+    struct cc_telemetry *telemetry;
+
+    struct cc_audit *audit;
+
+    struct cc_access *access;
+
+    struct cc_images *images;
+
+    struct cc_secrets *secrets;
+
+    struct cc_egress *egress;
+
+    struct cc_snapshots *snapshots;
+
+    struct cc_registry *registry;
 } cc_broker;
 
 /* The caller holds the home's lock. `CC_AUTO(cc_broker) broker = {0};` also owns a failed one. */

@@ -49,8 +49,8 @@ class SandboxCase(unittest.TestCase):
         self.home = self.folder / "home"
         (self.folder / "tmp").mkdir()
         self.env = {**os.environ, "CC_HOME": str(self.home), "CC_ACCEL": "tcg", "CC_OFFLINE": "1",
-                    "CC_BOOT_TIMEOUT": str(PATIENCE), "TMPDIR": str(self.folder / "tmp"),
-                    "PATH": f"{BIN}:{os.environ['PATH']}"}
+                    "CC_IMAGE": "busybox", "CC_BOOT_TIMEOUT": str(PATIENCE),
+                    "TMPDIR": str(self.folder / "tmp"), "PATH": f"{BIN}:{os.environ['PATH']}"}
         self.env.pop("CC_TEE", None)
         self.addCleanup(self.stop_broker)
 
