@@ -7,6 +7,7 @@ option(CC_WERROR "Treat warnings as errors" OFF)
 option(CC_TESTS "Build the tests" ON)
 
 include(GNUInstallDirs)
+include(cmake/embed.cmake)
 include(cmake/flags.cmake)
 include(cmake/testing.cmake)
 

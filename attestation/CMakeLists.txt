@@ -11,15 +11,6 @@ target_link_libraries(cc_simulator PUBLIC ccverify)
 add_executable(cc-verify)
 target_link_libraries(cc-verify PRIVATE ccverify)
 
-# Lets the target's sources #include `name`, to get the bytes of `file` for an array.
-function(cc_embed target file name)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-    file(READ ${file} bytes HEX)
-    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
-    file(CONFIGURE OUTPUT ${name} CONTENT "${bytes}\n")
-    target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-endfunction()
-
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})
     get_filename_component(folder ${list} DIRECTORY)

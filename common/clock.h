@@ -15,6 +15,7 @@ typedef struct {
 #define CC_NEVER ((cc_deadline){INT64_MAX})
 #define CC_TIME_SIZE 32
 
+int64_t cc_unix_ms(void);
 int64_t cc_monotonic_ns(void);
 cc_deadline cc_deadline_in(int64_t timeout_ms);
 

@@ -94,6 +94,15 @@ bool cc_json_dump(const json_t *value, size_t flags, cc_buffer *out, cc_error *e
            CC_FAIL(err, CC_ERR_INTERNAL, "cannot write JSON");
 }
 
+const char *cc_json_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text == NULL ? "" : text;
+}
+
+json_int_t cc_json_integer(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
 json_t *cc_json_hex(cc_bytes bytes) {
     char *text = malloc(CC_HEX_SIZE(bytes.len));
     json_t *string = text == NULL ? NULL : json_string_nocheck(cc_hex_encode(bytes, text));

@@ -25,6 +25,12 @@ CC_MUST_USE bool cc_json_pack(json_t **out, cc_error *err, const char *format, .
 /* Appends the text of `value`; `flags` are json_dumps()'s. */
 CC_MUST_USE bool cc_json_dump(const json_t *value, size_t flags, cc_buffer *out, cc_error *err);
 
+/* A member that is a string, or "". `object` may be NULL. */
+const char *cc_json_text(const json_t *object, const char *key);
+
+/* A member that is an integer, or 0. */
+json_int_t cc_json_integer(const json_t *object, const char *key);
+
 /* A new string of lower-case hex, or NULL when out of memory. */
 json_t *cc_json_hex(cc_bytes bytes);
 

@@ -1,12 +1,12 @@
 # The programs of the guest. They are static, which the sanitizers cannot be: a sanitized
 # build links them dynamically, for the tests that run them outside a VM.
-add_executable(cc-init
-    init.c log.c main.c opening.c port.c rootfs.c serve.c system.c verity.c workload.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+list(FILTER sources EXCLUDE REGEX "/guest-init/(floor.c|supervisor/)")
+add_executable(cc-init ${sources})
 target_link_libraries(cc-init PRIVATE cc_channel cc_collect)
 
-add_executable(cc-supervisor
-    supervisor/call.c supervisor/main.c supervisor/process.c supervisor/request.c
-    supervisor/spawn.c)
+file(GLOB sources CONFIGURE_DEPENDS supervisor/*.c)
+add_executable(cc-supervisor ${sources})
 target_link_libraries(cc-supervisor PRIVATE cc_common)
 
 add_executable(floor-init floor.c port.c)

@@ -123,10 +123,10 @@ bool cc_snp_floors_read(json_t *object, cc_snp_floors *out, cc_error *err) {
 }
 
 bool cc_snp_floors_shipped(cc_snp_floors *out, cc_error *err) {
-    static const uint8_t text[] = {
+    static const char text[] = {
 #include "snp_floors.inc"
     };
     CC_AUTO(json_t) *json = NULL;
-    return cc_json_parse(CC_BYTES_OF(text), "the shipped TCB floors", &json, err) &&
+    return cc_json_parse(cc_bytes_of_text(text), "the shipped TCB floors", &json, err) &&
            cc_snp_floors_read(json, out, err);
 }

@@ -11,7 +11,7 @@ static bool read_number(void *floor, json_t *value, cc_error *err) {
 }
 
 bool cc_tdx_floor_shipped(cc_tdx_floor *out, cc_error *err) {
-    static const uint8_t text[] = {
+    static const char text[] = {
 #include "tdx_floors.inc"
     };
     static const cc_setting settings[] = {
@@ -20,6 +20,6 @@ bool cc_tdx_floor_shipped(cc_tdx_floor *out, cc_error *err) {
         {0},
     };
     CC_AUTO(json_t) *json = NULL;
-    return cc_json_parse(CC_BYTES_OF(text), "the shipped TDX floor", &json, err) &&
+    return cc_json_parse(cc_bytes_of_text(text), "the shipped TDX floor", &json, err) &&
            cc_settings_read(out, json, settings, err);
 }

@@ -1,12 +1,16 @@
-add_library(cc_broker STATIC
-    broker.c daemon.c
-    api/events.c api/exchange.c api/process_routes.c api/release_routes.c api/routes.c
-    api/sandbox_routes.c api/secret_routes.c api/server.c
-    launch/driver.c launch/expectation.c launch/fault.c launch/launch.c launch/opening.c
-    launch/blueprint.c launch/owner_policy.c launch/spec.c launch/verdict.c
-    sandbox/call.c sandbox/environment.c sandbox/registry.c sandbox/sandbox.c
-    state/launches.c state/releases.c state/secrets.c state/state.c state/database.c state/vault.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c */*/*.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(cc_broker STATIC ${sources})
 target_link_libraries(cc_broker PUBLIC ccverify cc_link cc_channel cc_home microhttpd sqlite3)
+
+file(GLOB migrations CONFIGURE_DEPENDS state/migrations/*.sql)
+cc_embed(cc_broker migrations.inc ${migrations})
+
+# What else each folder links.
+file(GLOB lists CONFIGURE_DEPENDS */libraries.cmake)
+foreach(list ${lists})
+    include(${list})
+endforeach()
 
 add_executable(cc-broker main.c)
 target_link_libraries(cc-broker PRIVATE cc_broker)

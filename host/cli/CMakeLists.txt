@@ -1,5 +1,10 @@
-add_executable(cc-sandbox
-    bench.c cli.c client.c doctor.c embedded.c floor.c forward.c main.c placement.c release.c
-    report.c run.c secret.c selftest.c session.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+add_executable(cc-sandbox ${sources})
 target_link_libraries(cc-sandbox PRIVATE cc_doctor cc_home ccverify curl)
 install(TARGETS cc-sandbox)
+
+# What else some commands link.
+file(GLOB lists CONFIGURE_DEPENDS *.cmake)
+foreach(list ${lists})
+    include(${list})
+endforeach()

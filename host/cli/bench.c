@@ -38,8 +38,8 @@ static bool cold_start(json_t *sandbox, int64_t *elapsed_ns, json_t **attestatio
 
 static const char *folder_of(const json_t *releases, const char *name) {
     for (size_t i = 0; i < json_array_size(releases); i++) {
-        if (strcmp(cc_text_of(json_array_get(releases, i), "name"), name) == 0) {
-            return cc_text_of(json_array_get(releases, i), "folder");
+        if (strcmp(cc_json_text(json_array_get(releases, i), "name"), name) == 0) {
+            return cc_json_text(json_array_get(releases, i), "folder");
         }
     }
     return "";
@@ -67,13 +67,13 @@ static bool measure(json_t *placement, json_t **result, cc_error *err) {
     /* A first boot, not counted, starts the broker and fills the launcher's cache. */
     if (!cc_json_pack(&sandbox, err, "{s:O}", "cc", placement) ||
         !cold_start(sandbox, &ours[0], &attestation, &releases, err) ||
-        !cc_tee_parse(cc_text_of(attestation, "tee"), &floor.tee, err) ||
+        !cc_tee_parse(cc_json_text(attestation, "tee"), &floor.tee, err) ||
         !cc_json_unpack(attestation, "the attestation", err, "{s:I, s:I, s:{s:s}}", "cpus",
                         &floor.cpus, "memoryMB", &floor.memory_mib, "host", "accel",
                         &floor.accel)) {
         return false;
     }
-    floor.release_folder = folder_of(releases, cc_text_of(attestation, "release"));
+    floor.release_folder = folder_of(releases, cc_json_text(attestation, "release"));
     for (size_t i = 0; i < ROUNDS; i++) {
         if (!cc_floor_boot(&floor, &floors[i], err) ||
             !cold_start(sandbox, &ours[i], NULL, NULL, err)) {
@@ -122,7 +122,7 @@ static bool run(int argc, char **argv, cc_error *err) {
                  json_real_value(json_object_get(result, "floor_ms")),
                  json_real_value(json_object_get(result, "ratio")),
                  json_is_true(json_object_get(result, "simulated")) ? "simulated TEE: " : "",
-                 cc_text_of(result, "tee"), cc_text_of(result, "accel"));
+                 cc_json_text(result, "tee"), cc_json_text(result, "accel"));
     return true;
 }
 

@@ -59,11 +59,6 @@ bool cc_print_json(const json_t *json, cc_error *err) {
            CC_FAIL_ERRNO(err, "cannot write to standard output");
 }
 
-const char *cc_text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text == NULL ? "" : text;
-}
-
 bool cc_set_text(json_t *object, const char *key, const char *text, const char *what,
                  cc_error *err) {
     return json_object_set_new(object, key, json_string(text)) == 0 ||

@@ -17,7 +17,9 @@ enum {
 /* Each gets its own name as argv[0], and returns the exit status. */
 typedef int cc_subcommand(int argc, char **argv);
 cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_doctor,
-    cc_command_selftest, cc_command_bench, cc_command_broker;
+    cc_command_selftest, cc_command_bench, cc_command_broker, cc_command_image, cc_command_pause,
+    cc_command_resume, cc_command_fork, cc_command_snapshot, cc_command_policy, cc_command_audit,
+    cc_command_login, cc_command_logout, cc_command_user, cc_command_key, cc_command_demo;
 
 /* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */
 __attribute__((format(printf, 1, 2))) void cc_say(const char *format, ...);
@@ -40,9 +42,6 @@ bool cc_print_help(int argc, char **argv, const char *help);
 bool cc_asks_for_list(int argc, char **argv);
 
 CC_MUST_USE bool cc_print_json(const json_t *json, cc_error *err);
-
-/* A member that is a string, or "". */
-const char *cc_text_of(const json_t *object, const char *key);
 
 /* Sets a member to text that a user typed as `what`. */
 CC_MUST_USE bool cc_set_text(json_t *object, const char *key, const char *text, const char *what,

@@ -135,7 +135,7 @@ static bool pass_on_refusal(long status, cc_bytes body, cc_error *err) {
                    : status == 404 ? CC_ERR_NOT_FOUND
                    : status == 409 ? CC_ERR_CONFLICT
                                    : CC_ERR_SYSTEM;
-    return CC_FAIL(err, code, "%s", cc_text_of(json, "message"));
+    return CC_FAIL(err, code, "%s", cc_json_text(json, "message"));
 }
 
 static bool format_url(cc_client *client, const cc_http_request *request, cc_buffer *url,

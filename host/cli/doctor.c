@@ -16,11 +16,11 @@ static const char help[] =
 
 /* Returns only if it failed. The TEE and the VMM are names that have been checked. */
 static bool examine_remotely(const json_t *placement, bool as_json, cc_error *err) {
-    const char *tee = cc_text_of(placement, "tee");
-    const char *vmm = cc_text_of(placement, "vmm");
+    const char *tee = cc_json_text(placement, "tee");
+    const char *vmm = cc_json_text(placement, "vmm");
     CC_AUTO(cc_buffer) command = {0};
     if (!cc_buffer_printf(&command, err, "%s cc-launch --doctor%s%s%s%s%s",
-                          cc_text_of(placement, "via"), *tee ? " --tee " : "", tee,
+                          cc_json_text(placement, "via"), *tee ? " --tee " : "", tee,
                           *vmm ? " --vmm " : "", vmm, as_json ? " --json" : "")) {
         return false;
     }
@@ -31,9 +31,9 @@ static bool examine_remotely(const json_t *placement, bool as_json, cc_error *er
 static bool examine(const json_t *placement, cc_doctor_report *report, cc_error *err) {
     cc_tee tee;
     cc_doctor_options options = {.tee = json_object_get(placement, "tee") != NULL ? &tee : NULL};
-    if ((options.tee != NULL && !cc_tee_parse(cc_text_of(placement, "tee"), &tee, err)) ||
+    if ((options.tee != NULL && !cc_tee_parse(cc_json_text(placement, "tee"), &tee, err)) ||
         (json_object_get(placement, "vmm") != NULL &&
-         !cc_vmm_parse(cc_text_of(placement, "vmm"), &options.vmm, err))) {
+         !cc_vmm_parse(cc_json_text(placement, "vmm"), &options.vmm, err))) {
         return false;
     }
     /* Which firmware matters depends on the TEE, which a first look may have to find. */

@@ -25,8 +25,8 @@ static bool list(cc_client *client, bool as_json, cc_error *err) {
     for (size_t i = 0; !as_json && i < json_array_size(releases); i++) {
         const json_t *release = json_array_get(releases, i);
         bool retired = json_is_true(json_object_get(release, "retired"));
-        (void)printf("%-24s %-8s %s\n", cc_text_of(release, "name"),
-                     retired ? "retired" : "trusted", cc_text_of(release, "folder"));
+        (void)printf("%-24s %-8s %s\n", cc_json_text(release, "name"),
+                     retired ? "retired" : "trusted", cc_json_text(release, "folder"));
     }
     return !as_json || cc_print_json(releases, err);
 }

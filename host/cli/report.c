@@ -6,18 +6,18 @@
 
 const char *cc_report_measurement(const json_t *attestation) {
     const json_t *claims = json_object_get(json_object_get(attestation, "verdict"), "claims");
-    return cc_text_of(claims, json_object_get(claims, "mr_td") != NULL ? "mr_td" : "measurement");
+    return cc_json_text(claims, json_object_get(claims, "mr_td") != NULL ? "mr_td" : "measurement");
 }
 
 static void report_checks(const json_t *attestation) {
     const json_t *verdict = json_object_get(attestation, "verdict");
     const json_t *checks = json_object_get(verdict, "checks");
-    cc_say("attested a guest of release %s on %s", cc_text_of(attestation, "release"),
-           cc_text_of(attestation, "tee"));
+    cc_say("attested a guest of release %s on %s", cc_json_text(attestation, "release"),
+           cc_json_text(attestation, "tee"));
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        cc_say("  %-4s %-12s %s", cc_text_of(check, "result"), cc_text_of(check, "name"),
-               cc_text_of(check, "detail"));
+        cc_say("  %-4s %-12s %s", cc_json_text(check, "result"), cc_json_text(check, "name"),
+               cc_json_text(check, "detail"));
     }
     cc_say("the host data names this broker and a launch id that no other guest has used");
     cc_say("the report data names this TLS connection and the broker's fresh nonce");
@@ -29,8 +29,8 @@ static void report_protections(const json_t *host) {
     for (size_t i = 0; i < json_array_size(protections); i++) {
         const json_t *protection = json_array_get(protections, i);
         if (!json_is_true(json_object_get(protection, "applied"))) {
-            cc_say("the host confines QEMU without %s: %s", cc_text_of(protection, "name"),
-                   cc_text_of(protection, "reason"));
+            cc_say("the host confines QEMU without %s: %s", cc_json_text(protection, "name"),
+                   cc_json_text(protection, "reason"));
         }
     }
 }
@@ -38,7 +38,7 @@ static void report_protections(const json_t *host) {
 static void report_secrets(const json_t *secrets, bool verbose) {
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
-        const char *name = cc_text_of(secret, "name");
+        const char *name = cc_json_text(secret, "name");
         if (!json_is_true(json_object_get(secret, "released"))) {
             cc_say("%s is a placeholder in the sandbox, which has no network to use it on; store "
                    "it with `cc-sandbox secret set %s --release` to give the value",

@@ -178,7 +178,7 @@ static bool save_guest_log(const run *self, cc_error *err) {
 
 static bool execute(run *self, int *status, cc_error *err) {
     cc_tee tee;
-    if (!cc_tee_parse(cc_text_of(json_object_get(self->sandbox, "cc"), "tee"), &tee, err)) {
+    if (!cc_tee_parse(cc_json_text(json_object_get(self->sandbox, "cc"), "tee"), &tee, err)) {
         return false;
     }
     if (cc_tee_is_simulated(tee)) { /* Now, since a host can take the secrets and hang up. */

@@ -123,8 +123,8 @@ static bool list(bool as_json, cc_error *err) {
         const json_t *secret = json_array_get(secrets, i);
         const json_t *own = json_object_get(secret, "cc");
         const json_t *hosts = json_object_get(own, "hosts");
-        (void)printf("%-24s %-8s %s", cc_text_of(secret, "name"), cc_text_of(own, "mode"),
-                     cc_text_of(secret, "updatedAt"));
+        (void)printf("%-24s %-8s %s", cc_json_text(secret, "name"), cc_json_text(own, "mode"),
+                     cc_json_text(secret, "updatedAt"));
         for (size_t host = 0; host < json_array_size(hosts); host++) {
             (void)printf(" %s", json_string_value(json_array_get(hosts, host)));
         }

@@ -95,8 +95,8 @@ static void record_attestation(selftest *self, const json_t *attestation) {
     char detail[512];
     (void)snprintf(detail, sizeof detail, "accepted under %s; release %s; %s; measurement %s",
                    cc_tee_is_simulated(self->tee) ? "a development root" : "the vendor's root",
-                   cc_text_of(attestation, "release"),
-                   cc_text_of(json_object_get(attestation, "host"), "accel"),
+                   cc_json_text(attestation, "release"),
+                   cc_json_text(json_object_get(attestation, "host"), "accel"),
                    cc_report_measurement(attestation));
     record(self, "attest", "passed", detail);
     for (size_t i = 0; i < json_array_size(warnings); i++) {
@@ -209,10 +209,10 @@ static bool remove_leftovers(cc_client *client, cc_error *err) {
     }
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
-        const char *name = cc_text_of(secret, "name");
+        const char *name = cc_json_text(secret, "name");
         cc_path dump;
         if (strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0 ||
-            strcmp(cc_text_of(secret, "updatedAt"), hour_ago) > 0) {
+            strcmp(cc_json_text(secret, "updatedAt"), hour_ago) > 0) {
             continue;
         }
         if (!dump_path(name, &dump, err) || !cc_folder_remove(dump.text, err) ||
@@ -229,7 +229,7 @@ static bool prepare(selftest *self, int argc, char **argv, cc_error *err) {
     char now[CC_TIME_SIZE];
     if (!cc_placement_parse(argc, argv, &self->placement, &self->as_json, err) ||
         !cc_no_more_words(argc, argv, err) || !cc_placement_finish(self->placement, err) ||
-        !cc_tee_parse(cc_text_of(self->placement, "tee"), &self->tee, err) ||
+        !cc_tee_parse(cc_json_text(self->placement, "tee"), &self->tee, err) ||
         !cc_random(&random[0][0], sizeof random, err)) {
         return false;
     }
@@ -250,7 +250,7 @@ static bool run(selftest *self, cc_error *err) {
     bool simulated = cc_tee_is_simulated(self->tee);
     if (!self->as_json) {
         (void)printf("cc-sandbox " CC_VERSION " selftest, %s, on %s\n",
-                     cc_text_of(self->report, "time"), cc_tee_name(self->tee));
+                     cc_json_text(self->report, "time"), cc_tee_name(self->tee));
     }
     bool accepted = try_main_job(self);
     for (size_t i = 0; accepted && i < CC_COUNT(refusals); i++) {

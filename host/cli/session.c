@@ -16,7 +16,7 @@ bool cc_session_open(cc_session *session, json_t *sandbox, cc_error *err) {
                         &session->handle, err)) {
         return false;
     }
-    session->id = cc_text_of(session->handle, "sandboxID");
+    session->id = cc_json_text(session->handle, "sandboxID");
     return cc_session_client(session, &session->client, err);
 }
 
@@ -67,7 +67,7 @@ static bool on_data(const cc_listener *listener, const json_t *data, cc_error *e
     bool is_error = json_object_get(data, "stderr") != NULL;
     const char *key = is_error ? "stderr" : json_object_get(data, "pty") != NULL ? "pty" : "stdout";
     CC_AUTO(cc_buffer) bytes = {0};
-    return cc_base64_decode(cc_bytes_of_text(cc_text_of(data, key)), "output", &bytes, err) &&
+    return cc_base64_decode(cc_bytes_of_text(cc_json_text(data, key)), "output", &bytes, err) &&
            listener->output(listener->context, is_error ? STDERR_FILENO : STDOUT_FILENO,
                             cc_buffer_bytes(&bytes), err);
 }

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "host/broker/api/route.h"
+
 #define RPC "/process.Process/"
 #define NAME_SIZE 256
 
@@ -15,11 +17,7 @@ static bool stop(cc_exchange *exchange, cc_error *err) {
                                         : CC_FAIL_ERRNO(err, "cannot stop");
 }
 
-static const struct {
-    const char *method;
-    const char *pattern;
-    cc_handler *handler;
-} routes[] = {
+static const cc_route routes[] = {
     {"GET", "/health", health},
     {"POST", "/broker/stop", stop},
     {"POST", "/sandboxes", cc_route_create},
@@ -40,7 +38,12 @@ static const struct {
     {"POST", "/releases", cc_route_release_add},
     {"POST", "/releases/*/retire", cc_route_release_retire},
     {"POST", "/releases/*/enrol", cc_route_release_enrol},
+    {0},
 };
+
+static const cc_route *const tables[] = {routes,           cc_access_routes,  cc_audit_routes,
+                                         cc_envd_routes,   cc_image_routes,   cc_kbs_routes,
+                                         cc_policy_routes, cc_snapshot_routes};
 
 /* A * stands for one whole segment, which is copied to `name`. */
 static bool matches(const char *pattern, const char *path, char name[NAME_SIZE]) {
@@ -51,6 +54,17 @@ static bool matches(const char *pattern, const char *path, char name[NAME_SIZE])
     size_t len = strcspn(path + fixed, "/");
     (void)snprintf(name, NAME_SIZE, "%.*s", (int)len, path + fixed);
     return len > 0 && len < NAME_SIZE && strcmp(pattern + fixed + 1, path + fixed + len) == 0;
+}
+
+static const cc_route *find(const char *method, const char *path, char name[NAME_SIZE]) {
+    for (size_t i = 0; i < CC_COUNT(tables); i++) {
+        for (const cc_route *route = tables[i]; route->method != NULL; route++) {
+            if (strcmp(route->method, method) == 0 && matches(route->pattern, path, name)) {
+                return route;
+            }
+        }
+    }
+    return NULL;
 }
 
 void cc_routes_fail(cc_exchange *exchange, const char *path, const cc_error *cause) {
@@ -68,13 +82,8 @@ void cc_routes_serve(cc_exchange *exchange, const char *method, const char *path
     cc_error err = {CC_ERR_NOT_FOUND, "there is no such route"};
     char name[NAME_SIZE] = "";
     exchange->name = name;
-    bool served = false;
-    for (size_t i = 0; i < CC_COUNT(routes); i++) {
-        if (strcmp(routes[i].method, method) == 0 && matches(routes[i].pattern, path, name)) {
-            served = routes[i].handler(exchange, &err);
-            break;
-        }
-    }
+    const cc_route *route = find(method, path, name);
+    bool served = route != NULL && route->handler(exchange, &err);
     exchange->name = NULL;
     if (!served) {
         cc_routes_fail(exchange, path, &err);

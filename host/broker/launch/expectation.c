@@ -15,7 +15,7 @@ static bool expect_rtmr0(cc_expectation *expected, const cc_broker *broker, cons
         return false;
     }
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        const char *hex = cc_database_text(json_array_get(rows, i), "rtmr0");
+        const char *hex = cc_json_text(json_array_get(rows, i), "rtmr0");
         if (!cc_hex_decode_exact(hex, "an enrolled RTMR0", sizeof value, value, err) ||
             !expect_register(expected->policy, CC_FIELD_RTMR0, value, err)) {
             return false;

@@ -93,7 +93,7 @@ static bool launch(cc_sandbox *sandbox, SSL **tls, cc_mux **mux, cc_error *err) 
     cc_broker_log("sandbox %s: attested, %s%s, release %s", sandbox->id,
                   cc_tee_is_simulated(sandbox->spec.tee) ? "simulated " : "",
                   cc_tee_is_tdx(sandbox->spec.tee) ? "tdx" : "snp",
-                  cc_database_text(attestation, "release"));
+                  cc_json_text(attestation, "release"));
     return true;
 }
 

@@ -3,33 +3,30 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sqlite3.h>
+#include <string.h>
 
 #include "common/file.h"
 
-CC_DEFINE_DROP(sqlite3_stmt, sqlite3_finalize)
+#define STATEMENTS_KEPT 128
 
-/* Entry N takes the schema from version N to N + 1. A released entry never changes. */
+/* File N of migrations/ takes the schema from version N - 1 to N. A released one never changes. */
 static const char *const migrations[] = {
-    "CREATE TABLE keys (name TEXT PRIMARY KEY, sealed TEXT NOT NULL) STRICT;"
-    "CREATE TABLE secrets (name TEXT PRIMARY KEY, mode TEXT NOT NULL, hosts TEXT NOT NULL,"
-    "  sealed TEXT NOT NULL, version INTEGER NOT NULL, created_at TEXT NOT NULL,"
-    "  updated_at TEXT NOT NULL) STRICT;"
-    "CREATE TABLE launches (host_data TEXT PRIMARY KEY, created_at INTEGER NOT NULL,"
-    "  guest_key TEXT) STRICT;"
-    "CREATE INDEX launches_by_age ON launches (created_at);"
-    "CREATE TABLE releases (serial INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
-    "  folder TEXT NOT NULL, manifest_sha256 TEXT NOT NULL, retired INTEGER NOT NULL) STRICT;"
-    "CREATE TABLE enrolments (manifest_sha256 TEXT NOT NULL, shape TEXT NOT NULL,"
-    "  rtmr0 TEXT NOT NULL, PRIMARY KEY (manifest_sha256, shape, rtmr0)) STRICT;",
+#include "migrations.inc"
 };
 
 struct cc_database {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Recursive, and held from a transaction's beginning to its end. */
     sqlite3 *db;
+    unsigned depth;
+    cc_commit commit;
+    sqlite3_stmt *kept[STATEMENTS_KEPT];
+    size_t oldest;
 };
 
 static bool fail_database(cc_database *database, cc_error *err) {
-    return CC_FAIL(err, CC_ERR_SYSTEM, "state.db: %s", sqlite3_errmsg(database->db));
+    bool conflict = sqlite3_errcode(database->db) == SQLITE_CONSTRAINT;
+    return CC_FAIL(err, conflict ? CC_ERR_CONFLICT : CC_ERR_SYSTEM, "state.db: %s",
+                   sqlite3_errmsg(database->db));
 }
 
 static bool run_script(cc_database *database, const char *sql, cc_error *err) {
@@ -50,13 +47,14 @@ static bool migrate(cc_database *database, cc_error *err) {
     }
     if (!run_script(database,
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                    "PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF",
+                    "PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
+                    "PRAGMA foreign_keys = ON",
                     err)) {
         return false;
     }
     for (; version < CC_COUNT(migrations); version++) {
         CC_AUTO(cc_buffer) sql = {0};
-        if (!cc_buffer_printf(&sql, err, "BEGIN IMMEDIATE; %s PRAGMA user_version = %zu; COMMIT",
+        if (!cc_buffer_printf(&sql, err, "BEGIN IMMEDIATE; %s\nPRAGMA user_version = %zu; COMMIT",
                               migrations[version], version + 1) ||
             !run_script(database, cc_buffer_text(&sql), err)) {
             return false;
@@ -77,7 +75,7 @@ bool cc_database_open(const char *home, cc_database **out, cc_error *err) {
     if (database == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    database->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    database->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     if (sqlite3_open_v2(path.text, &database->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK ||
         sqlite3_busy_timeout(database->db, 5000) != SQLITE_OK) {
         return fail_database(database, err);
@@ -91,15 +89,51 @@ bool cc_database_open(const char *home, cc_database **out, cc_error *err) {
 
 void cc_database_free(cc_database *database) {
     if (database != NULL) {
+        for (size_t i = 0; i < CC_COUNT(database->kept); i++) {
+            (void)sqlite3_finalize(database->kept[i]);
+        }
         (void)sqlite3_close(database->db);
         free(database);
     }
 }
 
 static int bind_value(sqlite3_stmt *statement, int index, const json_t *value) {
-    return json_is_integer(value)
+    if (json_is_string(value)) {
+        return sqlite3_bind_text(statement, index, json_string_value(value), -1, SQLITE_STATIC);
+    }
+    return json_is_null(value)      ? sqlite3_bind_null(statement, index)
+           : json_is_boolean(value) ? sqlite3_bind_int(statement, index, json_is_true(value))
+           : json_is_integer(value)
                ? sqlite3_bind_int64(statement, index, json_integer_value(value))
-               : sqlite3_bind_text(statement, index, json_string_value(value), -1, SQLITE_STATIC);
+               : SQLITE_MISUSE;
+}
+
+/* SQLite numbers parameters in the order of their first use, whatever their names. */
+static bool bind_all(sqlite3_stmt *statement, const json_t *parameters, cc_error *err) {
+    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
+        const char *name = sqlite3_bind_parameter_name(statement, i);
+        size_t number = name == NULL ? 0 : strtoul(name + 1, NULL, 10);
+        if (bind_value(statement, i, json_array_get(parameters, number - 1)) != SQLITE_OK) {
+            return CC_FAIL(err, CC_ERR_INTERNAL, "a query lacks its parameter %zu", number);
+        }
+    }
+    return true;
+}
+
+static bool prepare(cc_database *database, const char *sql, sqlite3_stmt **out, cc_error *err) {
+    for (size_t i = 0; i < CC_COUNT(database->kept) && database->kept[i] != NULL; i++) {
+        if (strcmp(sqlite3_sql(database->kept[i]), sql) == 0) {
+            *out = database->kept[i];
+            return true;
+        }
+    }
+    if (sqlite3_prepare_v2(database->db, sql, -1, out, NULL) != SQLITE_OK) {
+        return fail_database(database, err);
+    }
+    (void)sqlite3_finalize(database->kept[database->oldest]);
+    database->kept[database->oldest] = *out;
+    database->oldest = (database->oldest + 1) % CC_COUNT(database->kept);
+    return true;
 }
 
 static json_t *read_row(sqlite3_stmt *statement) {
@@ -117,20 +151,41 @@ static json_t *read_row(sqlite3_stmt *statement) {
     return CC_MOVE(row);
 }
 
-static bool run_locked(cc_database *database, const char *sql, json_t *parameters, json_t *rows,
-                       cc_error *err) {
-    CC_AUTO(sqlite3_stmt) *statement = NULL;
-    int status = sqlite3_prepare_v2(database->db, sql, -1, &statement, NULL);
-    for (size_t i = 0; status == SQLITE_OK && i < json_array_size(parameters); i++) {
-        status = bind_value(statement, (int)i + 1, json_array_get(parameters, i));
-    }
-    while ((status == SQLITE_OK || status == SQLITE_ROW) &&
-           (status = sqlite3_step(statement)) == SQLITE_ROW) {
+static bool step_all(cc_database *database, sqlite3_stmt *statement, json_t *rows, cc_error *err) {
+    int status = 0;
+    while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
         if (json_array_append_new(rows, read_row(statement)) != 0) {
             return CC_FAIL(err, CC_ERR_MALFORMED, "state.db holds a row that cannot be read");
         }
     }
     return status == SQLITE_DONE || fail_database(database, err);
+}
+
+static bool run_locked(cc_database *database, const char *sql, json_t *parameters, json_t *rows,
+                       cc_error *err) {
+    /* A full disk makes SQLite roll back by itself. What follows must not then commit alone. */
+    if (database->depth > 0 && sqlite3_get_autocommit(database->db) != 0) {
+        return CC_FAIL(err, CC_ERR_SYSTEM, "state.db: the transaction has failed");
+    }
+    sqlite3_stmt *statement = NULL;
+    if (!prepare(database, sql, &statement, err)) {
+        return false;
+    }
+    bool ran = bind_all(statement, parameters, err) && step_all(database, statement, rows, err);
+    (void)sqlite3_reset(statement);
+    (void)sqlite3_clear_bindings(statement);
+    return ran;
+}
+
+/* Not through the kept statements: this pragma acts when it is prepared. */
+static bool set_commit(cc_database *database, cc_commit commit, cc_error *err) {
+    const char *sql =
+        commit == CC_COMMIT_LAZY ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL";
+    if (database->commit != commit && !run_script(database, sql, err)) {
+        return false;
+    }
+    database->commit = commit;
+    return true;
 }
 
 bool cc_database_run(cc_database *database, const char *sql, json_t *parameters, json_t **rows,
@@ -141,7 +196,8 @@ bool cc_database_run(cc_database *database, const char *sql, json_t *parameters,
         return CC_FAIL(err, CC_ERR_USAGE, "text that is not UTF-8 cannot be stored");
     }
     (void)pthread_mutex_lock(&database->lock);
-    bool ran = run_locked(database, sql, owned, result, err);
+    bool ran = (database->depth > 0 || set_commit(database, CC_COMMIT_DURABLE, err)) &&
+               run_locked(database, sql, owned, result, err);
     (void)pthread_mutex_unlock(&database->lock);
     if (ran && rows != NULL) {
         *rows = CC_MOVE(result);
@@ -159,7 +215,51 @@ bool cc_database_get(cc_database *database, const char *sql, json_t *parameters,
     return true;
 }
 
-const char *cc_database_text(const json_t *row, const char *column) {
-    const char *text = json_string_value(json_object_get(row, column));
-    return text == NULL ? "" : text;
+bool cc_transaction_begin(cc_transaction *transaction, cc_database *database, cc_commit commit,
+                          cc_error *err) {
+    (void)pthread_mutex_lock(&database->lock);
+    if (database->depth > 0 ? !run_locked(database, "SAVEPOINT nested", NULL, NULL, err)
+                            : !set_commit(database, commit, err) ||
+                                  !run_locked(database, "BEGIN IMMEDIATE", NULL, NULL, err)) {
+        (void)pthread_mutex_unlock(&database->lock);
+        return false;
+    }
+    database->depth++;
+    transaction->database = database;
+    return true;
+}
+
+static void leave(cc_transaction *transaction) {
+    cc_database *database = CC_MOVE(transaction->database);
+    database->depth--;
+    (void)pthread_mutex_unlock(&database->lock);
+}
+
+bool cc_transaction_commit(cc_transaction *transaction, cc_error *err) {
+    cc_database *database = transaction->database;
+    if (!run_locked(database, database->depth > 1 ? "RELEASE nested" : "COMMIT", NULL, NULL, err)) {
+        return false;
+    }
+    leave(transaction);
+    return true;
+}
+
+void cc_transaction_drop(cc_transaction *transaction) {
+    cc_database *database = transaction->database;
+    if (database != NULL) {
+        (void)sqlite3_exec(database->db,
+                           database->depth > 1 ? "ROLLBACK TO nested; RELEASE nested" : "ROLLBACK",
+                           NULL, NULL, NULL);
+        leave(transaction);
+    }
+}
+
+bool cc_database_scrub(cc_database *database, cc_error *err) {
+    (void)pthread_mutex_lock(&database->lock);
+    bool done = set_commit(database, CC_COMMIT_DURABLE, err) &&
+                (sqlite3_wal_checkpoint_v2(database->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL,
+                                           NULL) == SQLITE_OK ||
+                 fail_database(database, err));
+    (void)pthread_mutex_unlock(&database->lock);
+    return done;
 }

@@ -11,9 +11,10 @@ CC_MUST_USE bool cc_database_open(const char *home, cc_database **out, cc_error 
 void cc_database_free(cc_database *database);
 CC_DEFINE_DROP(cc_database, cc_database_free)
 
-/* Runs one statement as one durable transaction. It takes `parameters`, an array of strings and
- * integers for $1, $2 and so on, in that order. `rows` may be NULL; it gets an array with an object
- * for each row, keyed by column name. */
+/* Runs one statement: durably, or as part of this thread's transaction. It takes `parameters`, an
+ * array of strings, integers, booleans (0 and 1) and nulls for $1, $2 and so on. `rows` may be
+ * NULL; it gets an array with an object for each row, keyed by column name. A broken constraint is
+ * CC_ERR_CONFLICT. */
 CC_MUST_USE bool cc_database_run(cc_database *database, const char *sql, json_t *parameters,
                                  json_t **rows, cc_error *err);
 
@@ -21,7 +22,24 @@ CC_MUST_USE bool cc_database_run(cc_database *database, const char *sql, json_t 
 CC_MUST_USE bool cc_database_get(cc_database *database, const char *sql, json_t *parameters,
                                  json_t **row, cc_error *err);
 
-/* A column of a row, or "" if it is not text. */
-const char *cc_database_text(const json_t *row, const char *column);
+typedef enum {
+    CC_COMMIT_DURABLE, /* On the disk when the commit returns. */
+    CC_COMMIT_LAZY,    /* Survives the broker's death; a power cut, after the next durable one. */
+} cc_commit;
+
+/* `CC_AUTO(cc_transaction) transaction = {0};` rolls back unless it was committed. Every other
+ * thread waits for it, so do nothing slow inside, and take no lock that is held around a query.
+ * Transactions nest, and the outermost decides the kind of commit. */
+typedef struct {
+    cc_database *database;
+} cc_transaction;
+
+CC_MUST_USE bool cc_transaction_begin(cc_transaction *transaction, cc_database *database,
+                                      cc_commit commit, cc_error *err);
+CC_MUST_USE bool cc_transaction_commit(cc_transaction *transaction, cc_error *err);
+void cc_transaction_drop(cc_transaction *transaction);
+
+/* After a key's row was deleted or replaced: empties the write-ahead log, which has old copies. */
+CC_MUST_USE bool cc_database_scrub(cc_database *database, cc_error *err);
 
 #endif

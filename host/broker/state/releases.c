@@ -36,7 +36,7 @@ static bool describe(const char *folder, json_t **out, cc_error *err) {
 static json_t *find_named(json_t *entries, const char *name) {
     for (size_t i = 0; i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
-        if (strcmp(cc_database_text(entry, "name"), name) == 0) {
+        if (strcmp(cc_json_text(entry, "name"), name) == 0) {
             return entry;
         }
     }
@@ -55,7 +55,7 @@ static bool insert_installed(json_t *entries, size_t index, cc_error *err) {
         return true;
     }
     return describe(folder.text, &entry, err) &&
-           (find_named(entries, cc_database_text(entry, "name")) != NULL ||
+           (find_named(entries, cc_json_text(entry, "name")) != NULL ||
             json_array_insert(entries, index, entry) == 0 || CC_FAIL_MEMORY(err));
 }
 
@@ -104,20 +104,20 @@ bool cc_releases_open(cc_database *database, const char *name, cc_trusted_releas
     if (!get_entry(database, name, &entry, err)) {
         return false;
     }
-    name = cc_database_text(entry, "name");
+    name = cc_json_text(entry, "name");
     if (json_is_true(json_object_get(entry, "retired"))) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED,
                        "release %s is retired: trust another with `cc-sandbox release add`", name);
     }
     CC_AUTO(cc_trusted_release) found = {0};
-    if (!load(cc_database_text(entry, "folder"), &found, err)) {
+    if (!load(cc_json_text(entry, "folder"), &found, err)) {
         return CC_FAIL_CONTEXT(err, "release %s", name);
     }
-    if (strcmp(found.manifest_sha256, cc_database_text(entry, "manifest_sha256")) != 0) {
+    if (strcmp(found.manifest_sha256, cc_json_text(entry, "manifest_sha256")) != 0) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED,
                        "the manifest in %s has changed since release %s was added: restore it, or "
                        "retire that release",
-                       cc_database_text(entry, "folder"), name);
+                       cc_json_text(entry, "folder"), name);
     }
     *out = found;
     found.release = NULL;
@@ -128,9 +128,9 @@ static bool save(cc_database *database, const json_t *entry, bool retired, cc_er
     return cc_database_run(database,
                            "REPLACE INTO releases (name, folder, manifest_sha256, retired)"
                            " VALUES ($1, $2, $3, $4)",
-                           json_pack("[sssi]", cc_database_text(entry, "name"),
-                                     cc_database_text(entry, "folder"),
-                                     cc_database_text(entry, "manifest_sha256"), retired),
+                           json_pack("[sssi]", cc_json_text(entry, "name"),
+                                     cc_json_text(entry, "folder"),
+                                     cc_json_text(entry, "manifest_sha256"), retired),
                            NULL, err);
 }
 
@@ -146,7 +146,7 @@ bool cc_releases_retire(cc_database *database, const char *name, cc_error *err) 
     CC_AUTO(json_t) *entry = NULL;
     return get_entry(database, name, &entry, err) && save(database, entry, true, err) &&
            cc_database_run(database, "DELETE FROM enrolments WHERE manifest_sha256 = $1",
-                           json_pack("[s]", cc_database_text(entry, "manifest_sha256")), NULL, err);
+                           json_pack("[s]", cc_json_text(entry, "manifest_sha256")), NULL, err);
 }
 
 bool cc_releases_enrol(cc_database *database, const cc_trusted_release *trusted, const char *shape,

@@ -46,17 +46,17 @@ static bool format_purpose(const char *name, const char *mode, const char *hosts
 
 static json_t *describe(const json_t *row) {
     json_t *hosts = json_array();
-    for (const char *at = cc_database_text(row, "hosts"); *at != '\0'; at += strspn(at, " ")) {
+    for (const char *at = cc_json_text(row, "hosts"); *at != '\0'; at += strspn(at, " ")) {
         size_t len = strcspn(at, " ");
         (void)json_array_append_new(hosts, json_stringn(at, len));
         at += len;
     }
-    const char *name = cc_database_text(row, "name");
+    const char *name = cc_json_text(row, "name");
     return json_pack("{s:s, s:s, s:O, s:{}, s:s, s:s, s:{s:s, s:o}}", "secretID", name, "name",
                      name, "currentVersion", json_object_get(row, "version"), "metadata",
-                     "createdAt", cc_database_text(row, "created_at"), "updatedAt",
-                     cc_database_text(row, "updated_at"), "cc", "mode",
-                     cc_database_text(row, "mode"), "hosts", hosts);
+                     "createdAt", cc_json_text(row, "created_at"), "updatedAt",
+                     cc_json_text(row, "updated_at"), "cc", "mode", cc_json_text(row, "mode"),
+                     "hosts", hosts);
 }
 
 static bool check_entry(const cc_secret_entry *entry, cc_error *err) {
@@ -152,7 +152,7 @@ bool cc_secrets_export(const cc_state *state, const char *name, json_t *environm
                    err)) {
         return false;
     }
-    const char *mode = cc_database_text(row, "mode");
+    const char *mode = cc_json_text(row, "mode");
     *released = strcmp(mode, "release") == 0;
     if (!*released) {
         return json_object_set_new(environment, name, json_sprintf("cc-placeholder-%s", name)) ==
@@ -161,8 +161,8 @@ bool cc_secrets_export(const cc_state *state, const char *name, json_t *environm
     }
     CC_AUTO(cc_buffer) purpose = {0};
     CC_AUTO(cc_secret) *value = NULL;
-    if (!format_purpose(name, mode, cc_database_text(row, "hosts"), &purpose, err) ||
-        !cc_vault_unseal(state->vault, cc_buffer_text(&purpose), cc_database_text(row, "sealed"),
+    if (!format_purpose(name, mode, cc_json_text(row, "hosts"), &purpose, err) ||
+        !cc_vault_unseal(state->vault, cc_buffer_text(&purpose), cc_json_text(row, "sealed"),
                          &value, err)) {
         return CC_FAIL_CONTEXT(err, "cannot open the secret %s", name);
     }

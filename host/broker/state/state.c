@@ -16,7 +16,7 @@ static bool create_ca(cc_state *state, json_t **row, cc_error *err) {
 
 static bool unseal_ca(cc_state *state, const json_t *row, cc_error *err) {
     CC_AUTO(cc_secret) *seed = NULL;
-    if (!cc_vault_unseal(state->vault, CA_PURPOSE, cc_database_text(row, "sealed"), &seed, err)) {
+    if (!cc_vault_unseal(state->vault, CA_PURPOSE, cc_json_text(row, "sealed"), &seed, err)) {
         return CC_FAIL_CONTEXT(err, "cannot open the deployment's key");
     }
     cc_bytes bytes = cc_secret_bytes(seed);
