@@ -7,7 +7,6 @@
 #include "host/broker/subject.h"
 
 #define CC_AUDIT_DETAIL_MAX 2048
-#define CC_AUDIT_SECRETS_MAX 64
 
 typedef enum {
     CC_DECISION_DENY,
@@ -63,7 +62,7 @@ CC_MUST_USE bool cc_audit_write(const cc_state *state, const cc_audit_event *eve
                                 cc_audit_ticket *ticket, cc_error *err);
 
 /* Logs a denial whose reason is `cause`, and returns false: `return cc_audit_deny(..., err);`.
- * A flood of them from one sandbox is counted instead (docs/audit.md). */
+ * Of a flood of them, only samples are kept (docs/audit.md). */
 bool cc_audit_deny(const cc_state *state, const cc_audit_event *event, const cc_error *cause);
 
 /* Appends the outcome and the latency, and empties the ticket; an empty one is ignored. `note` may
@@ -73,9 +72,5 @@ void cc_audit_finish(const cc_state *state, cc_audit_ticket *ticket, cc_outcome 
 
 /* The same for an action that succeeded (`cause` is NULL) or failed with `cause`. */
 void cc_audit_finish_with(const cc_state *state, cc_audit_ticket *ticket, const cc_error *cause);
-
-/* Signs the head of the chain if it has moved. For the broker's start, its end, and once a minute.
- */
-CC_MUST_USE bool cc_audit_checkpoint(const cc_state *state, cc_error *err);
 
 #endif

@@ -29,4 +29,11 @@ bool cc_range_contains(const cc_address_range *range, const cc_address *address)
  * is NULL) the range of that kind around it. */
 const char *cc_address_kind(const cc_address *address, cc_address_range *block);
 
+/* Whether a rule with `range` names this non-public address: the range holds it, and is no wider
+ * than its block. So 0.0.0.0/0 names nothing, and 169.254.0.0/16 not the metadata service. */
+bool cc_range_names(const cc_address_range *range, const cc_address *address);
+
+/* Whether there is an address that it names. */
+bool cc_range_names_any(const cc_address_range *range);
+
 #endif

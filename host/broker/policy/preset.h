@@ -2,7 +2,8 @@
  *
  * A preset is {"name": "github" | "npm" | "anthropic" | "openai"}. GitHub's also has
  * "repositories" (OWNER/NAME or OWNER/ and a star) and "refs" (those that may be pushed; none by
- * default). The secret's owner says which hosts it is bound to; the preset holds on all of them. */
+ * default), and npm's "publish". The secret's owner says which hosts it is bound to; the preset
+ * holds on all of them. */
 #ifndef CC_BROKER_POLICY_PRESET_H
 #define CC_BROKER_POLICY_PRESET_H
 

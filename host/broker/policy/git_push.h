@@ -1,0 +1,11 @@
+/* Which refs a push would change: the commands at the start of a git-receive-pack request, as
+ * gitprotocol-pack(5) has them. A pure function. */
+#ifndef CC_BROKER_POLICY_GIT_PUSH_H
+#define CC_BROKER_POLICY_GIT_PUSH_H
+
+#include "common/json.h"
+
+/* *refs gets an array of their full names, or NULL if `start` ends before the commands do. */
+CC_MUST_USE bool cc_git_push_refs(cc_bytes start, json_t **refs, cc_error *err);
+
+#endif

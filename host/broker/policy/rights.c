@@ -1,0 +1,237 @@
+#include "host/broker/policy/rights.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/json_match.h"
+#include "host/broker/policy/document.h"
+#include "host/broker/policy/names.h"
+
+#define DESCRIPTION_SIZE 400
+
+typedef enum {
+    NO_MATCH,
+    DEPENDS, /* On the method or path, which are not known yet. */
+    MATCH,
+} match;
+
+const char *cc_layer_name(cc_layer layer) {
+    static const char *const names[CC_LAYER_COUNT] = {"tenant", "user", "image", "sandbox"};
+    return names[layer];
+}
+
+void cc_rights_free(cc_rights *rights) {
+    for (size_t i = 0; rights != NULL && i < CC_LAYER_COUNT; i++) {
+        json_decref(rights->layers[i]);
+    }
+    free(rights);
+}
+
+static const char *whose(const cc_rights *rights, cc_layer layer) {
+    static const char *const names[CC_LAYER_COUNT] = {
+        "the tenant's policy", "the user's policy", "the image's policy",
+        "this sandbox's own list (--allow, or `network`)"};
+    return names[layer == CC_LAYER_TENANT && rights->stand_in ? CC_LAYER_SANDBOX : layer];
+}
+
+/* A missing list holds everything. */
+static bool listed(const json_t *list, bool (*matches)(const char *, const char *),
+                   const char *text) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (matches(json_string_value(json_array_get(list, i)), text)) {
+            return true;
+        }
+    }
+    return list == NULL;
+}
+
+static bool same_method(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+/* Servers answer HEAD with their GET code, and some ignore the case. */
+static bool may_be_method(const char *denied, const char *method) {
+    return strcasecmp(denied, method) == 0 ||
+           (strcmp(denied, "GET") == 0 && strcasecmp(method, "HEAD") == 0);
+}
+
+static bool has_port(const json_t *rule, unsigned port) {
+    const json_t *ports = json_object_get(rule, "ports");
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *entry = json_array_get(ports, i);
+        if (cc_json_is(entry, "*") || json_integer_value(entry) == port) {
+            return true;
+        }
+    }
+    return ports == NULL;
+}
+
+/* All but the host. */
+static match match_rest(const json_t *rule, bool denies, const cc_destination *to) {
+    const json_t *methods = json_object_get(rule, "methods");
+    const json_t *paths = json_object_get(rule, "paths");
+    if (!has_port(rule, to->port)) {
+        return NO_MATCH;
+    }
+    if (to->method == NULL) {
+        return methods == NULL && paths == NULL ? MATCH : DEPENDS;
+    }
+    return listed(methods, denies ? may_be_method : same_method, to->method) &&
+                   listed(paths, denies ? cc_path_may_be_under : cc_path_is_under, to->path)
+               ? MATCH
+               : NO_MATCH;
+}
+
+static bool allows_host(const json_t *rule, const cc_destination *to) {
+    return cc_host_matches(cc_json_text(rule, "host"), to->host);
+}
+
+static bool denies_host(const json_t *rule, const cc_destination *to) {
+    cc_address_range range;
+    return allows_host(rule, to) ||
+           (to->address != NULL && cc_range_parse(cc_json_text(rule, "host"), &range) &&
+            cc_range_contains(&range, to->address));
+}
+
+static bool text_names(const char *text, const cc_address *address) {
+    cc_address_range range;
+    return cc_range_parse(text, &range) &&
+           (address == NULL ? cc_range_names_any(&range) : cc_range_names(&range, address));
+}
+
+static bool addresses_name(const json_t *rule, const cc_address *address) {
+    const json_t *list = json_object_get(rule, "addresses");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (text_names(json_string_value(json_array_get(list, i)), address)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool names_address(const json_t *rule, const cc_destination *to) {
+    return text_names(cc_json_text(rule, "host"), to->address) ||
+           (allows_host(rule, to) && addresses_name(rule, to->address));
+}
+
+bool cc_rule_names_addresses(const json_t *rule) {
+    return text_names(cc_json_text(rule, "host"), NULL) || addresses_name(rule, NULL);
+}
+
+static match best_match(const json_t *rules,
+                        bool (*applies)(const json_t *, const cc_destination *),
+                        const cc_destination *to, json_t **rule) {
+    match best = NO_MATCH;
+    for (size_t i = 0; best != MATCH && i < json_array_size(rules); i++) {
+        json_t *candidate = json_array_get(rules, i);
+        match found =
+            applies(candidate, to) ? match_rest(candidate, applies == denies_host, to) : NO_MATCH;
+        if (found > best) {
+            best = found;
+            *rule = candidate;
+        }
+    }
+    return best;
+}
+
+json_t *cc_rule_for(const cc_destination *to) {
+    char address[INET6_ADDRSTRLEN];
+    bool needs_address = to->address != NULL && cc_address_kind(to->address, NULL) != NULL &&
+                         strcmp(cc_address_format(to->address, address), to->host) != 0;
+    return json_pack("{s:s, s:[i], s:o*, s:o*, s:o*}", "host", to->host, "ports", (int)to->port,
+                     "methods", to->method == NULL ? NULL : json_pack("[s]", to->method), "paths",
+                     to->method == NULL ? NULL : json_pack("[s]", to->path), "addresses",
+                     needs_address ? json_pack("[s]", address) : NULL);
+}
+
+static char *describe(const cc_destination *to, char out[DESCRIPTION_SIZE]) {
+    bool request = to->method != NULL;
+    bool ipv6 = strchr(to->host, ':') != NULL;
+    (void)snprintf(out, DESCRIPTION_SIZE, "%.20s%s%s%.253s%s:%u%.100s", request ? to->method : "",
+                   request ? " " : "", ipv6 ? "[" : "", to->host, ipv6 ? "]" : "", to->port,
+                   request ? to->path : "");
+    return out;
+}
+
+static bool fail_missing(const cc_rights *rights, cc_layer layer, const cc_destination *to,
+                         const char *kind, cc_error *err) {
+    char what[DESCRIPTION_SIZE];
+    char address[INET6_ADDRSTRLEN];
+    CC_AUTO(json_t) *rule = cc_rule_for(to);
+    CC_AUTO_FREE char *text = json_dumps(rule, 0);
+    if (kind != NULL) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "%s is at the %s address %s, which %s does not name: it lacks the rule %s",
+                       describe(to, what), kind, cc_address_format(to->address, address),
+                       whose(rights, layer), text == NULL ? "" : text);
+    }
+    return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s is not allowed by %s: it lacks the rule %s",
+                   describe(to, what), whose(rights, layer), text == NULL ? "" : text);
+}
+
+bool cc_layer_check_network(const cc_rights *rights, cc_layer layer,
+                            const cc_destination *destination, bool *inspect, json_t **rule,
+                            cc_error *err) {
+    cc_destination to = *destination;
+    cc_address literal;
+    if (to.address == NULL && cc_address_parse(to.host, &literal)) {
+        to.address = &literal;
+    }
+    *rule = NULL;
+    const json_t *document = rights->layers[layer];
+    match denied = best_match(cc_policy_rules(document, "deny"), denies_host, &to, rule);
+    if (denied == MATCH) {
+        char what[DESCRIPTION_SIZE];
+        CC_AUTO_FREE char *text = json_dumps(*rule, 0);
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s is denied by %s, in the rule %s",
+                       describe(&to, what), whose(rights, layer), text == NULL ? "" : text);
+    }
+    *rule = NULL;
+    const json_t *allow = cc_policy_rules(document, "allow");
+    bool is_tenant = layer == CC_LAYER_TENANT;
+    match allowed = allow == NULL && !is_tenant ? MATCH : best_match(allow, allows_host, &to, rule);
+    if (allowed == NO_MATCH) {
+        return fail_missing(rights, layer, &to, NULL, err);
+    }
+    const char *kind = is_tenant && to.address != NULL ? cc_address_kind(to.address, NULL) : NULL;
+    match named = kind == NULL ? MATCH : best_match(allow, names_address, &to, rule);
+    if (named == NO_MATCH) {
+        *rule = NULL;
+        return fail_missing(rights, layer, &to, kind, err);
+    }
+    *inspect |= denied == DEPENDS || allowed == DEPENDS || named == DEPENDS;
+    return true;
+}
+
+bool cc_rights_check_network(const cc_rights *rights, const cc_destination *destination,
+                             bool *inspect, cc_error *err) {
+    bool depends = false;
+    for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
+        json_t *rule = NULL;
+        if (!cc_layer_check_network(rights, layer, destination, &depends, &rule, err)) {
+            return false;
+        }
+    }
+    if (inspect != NULL) {
+        *inspect = depends;
+    }
+    return true;
+}
+
+static bool check_name(const cc_rights *rights, const char *list, const char *name, cc_error *err) {
+    for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
+        if (!listed(json_object_get(rights->layers[layer], list), cc_name_matches, name)) {
+            return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s lacks \"%.255s\" in its list of %s",
+                           whose(rights, layer), name, list);
+        }
+    }
+    return true;
+}
+
+bool cc_rights_check_secret(const cc_rights *rights, const char *name, cc_error *err) {
+    return check_name(rights, "secrets", name, err);
+}
+
+bool cc_rights_check_image(const cc_rights *rights, const char *name, cc_error *err) {
+    return check_name(rights, "images", name, err);
+}

@@ -1,0 +1,163 @@
+#include "host/broker/policy/store.h"
+
+#include <string.h>
+
+#include "host/broker/policy/document.h"
+
+#define STAND_IN "stand-in"
+
+static bool parse_row(const json_t *row, json_t **out, cc_error *err) {
+    return cc_json_parse(cc_bytes_of_text(cc_json_text(row, "document")), "a stored policy", out,
+                         err);
+}
+
+bool cc_policy_get(cc_database *database, const cc_policy_key *key, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    *out = NULL;
+    return cc_database_get(
+               database,
+               "SELECT document FROM policies WHERE scope = $1 AND name = $2 AND tenant = $3",
+               json_pack("[sss]", cc_layer_name(key->layer), key->name, key->tenant), &row, err) &&
+           (row == NULL || parse_row(row, out, err));
+}
+
+static bool put(cc_database *database, const char *scope, const char *name, const char *tenant,
+                const json_t *document, cc_error *err) {
+    if (document == NULL) {
+        return cc_database_run(
+            database, "DELETE FROM policies WHERE scope = $1 AND name = $2 AND tenant = $3",
+            json_pack("[sss]", scope, name, tenant), NULL, err);
+    }
+    CC_AUTO(cc_buffer) text = {0};
+    return cc_json_dump(document, JSON_COMPACT, &text, err) &&
+           cc_database_run(database,
+                           "INSERT INTO policies VALUES ($1, $2, $3, $4) "
+                           "ON CONFLICT (scope, name, tenant) DO UPDATE SET document = $4",
+                           json_pack("[ssss]", scope, name, tenant, cc_buffer_text(&text)), NULL,
+                           err);
+}
+
+bool cc_policy_put(cc_database *database, const cc_policy_key *key, const json_t *document,
+                   cc_error *err) {
+    return put(database, cc_layer_name(key->layer), key->name, key->tenant, document, err);
+}
+
+bool cc_policy_list(cc_database *database, const char *tenant, json_t **out, cc_error *err) {
+    return cc_database_run(database,
+                           "SELECT scope, name FROM policies WHERE tenant = $1 AND "
+                           "scope IN ('tenant', 'user', 'image') ORDER BY scope, name",
+                           json_pack("[s]", tenant), out, err);
+}
+
+static bool take_row(cc_rights *rights, const json_t *row, cc_error *err) {
+    const char *scope = cc_json_text(row, "scope");
+    bool stand_in = strcmp(scope, STAND_IN) == 0;
+    cc_layer layer = CC_LAYER_SANDBOX;
+    while (layer > CC_LAYER_TENANT && strcmp(scope, cc_layer_name(layer)) != 0) {
+        layer--;
+    }
+    if (layer == CC_LAYER_TENANT) {
+        if (stand_in && rights->layers[layer] != NULL) {
+            return true;
+        }
+        rights->stand_in = stand_in;
+        json_decref(CC_MOVE(rights->layers[layer]));
+    }
+    return parse_row(row, &rights->layers[layer], err);
+}
+
+bool cc_rights_load(cc_database *database, const cc_subject *subject, cc_rights **out,
+                    cc_error *err) {
+    CC_AUTO(json_t) *rows = NULL;
+    CC_AUTO(cc_rights) *rights = calloc(1, sizeof *rights);
+    if (rights == NULL) {
+        return CC_FAIL_MEMORY(err);
+    }
+    if (!cc_database_run(database,
+                         "SELECT scope, document FROM policies WHERE tenant = $1 AND ("
+                         "(scope = 'tenant' AND name = '') OR (scope = 'user' AND name = $2) OR "
+                         "(scope = 'image' AND name = $3) OR (scope = 'sandbox' AND name = $4) OR "
+                         "(scope = '" STAND_IN "' AND name = $4))",
+                         json_pack("[s s? s? s?]", subject->tenant, subject->user, subject->image,
+                                   subject->sandbox),
+                         &rows, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        if (!take_row(rights, json_array_get(rows, i), err)) {
+            return false;
+        }
+    }
+    *out = CC_MOVE(rights);
+    return true;
+}
+
+/* The intersection would deny it later in any case. This tells the creator, before a boot. */
+static bool check_reachable(const cc_rights *rights, const json_t *rule, cc_error *err) {
+    cc_destination to = {.host = cc_json_text(rule, "host")};
+    const json_t *ports = json_object_get(rule, "ports");
+    bool some = strpbrk(to.host, "*/") != NULL;
+    for (size_t i = 0; !some && i < json_array_size(ports); i++) {
+        to.port = (unsigned)json_integer_value(json_array_get(ports, i));
+        some = to.port == 0 || cc_rights_check_network(rights, &to, NULL, err);
+    }
+    return some || CC_FAIL_CONTEXT(err, "a request can narrow access, not widen it");
+}
+
+static bool store_request(cc_database *database, const cc_subject *subject,
+                          const cc_policy_request *request, bool is_new, cc_error *err) {
+    CC_AUTO(json_t) *layer = NULL;
+    CC_AUTO(cc_rights) *rights = NULL;
+    CC_AUTO(cc_transaction) transaction = {0};
+    /* At create, the sandbox's own record is the durable commit that follows. */
+    if (!cc_policy_of_request(request, &layer, err) ||
+        !cc_transaction_begin(&transaction, database, is_new ? CC_COMMIT_LAZY : CC_COMMIT_DURABLE,
+                              err) ||
+        !cc_rights_load(database, subject, &rights, err) ||
+        (is_new && !cc_rights_check_image(rights, subject->image, err))) {
+        return false;
+    }
+    json_decref(CC_MOVE(rights->layers[CC_LAYER_SANDBOX]));
+    bool stands_in = is_new && request->by_operator && rights->layers[CC_LAYER_TENANT] == NULL;
+    const json_t *asked = cc_policy_rules(layer, "allow");
+    for (size_t i = 0; !stands_in && i < json_array_size(asked); i++) {
+        if (!check_reachable(rights, json_array_get(asked, i), err)) {
+            return false;
+        }
+    }
+    return (!stands_in || put(database, STAND_IN, subject->sandbox, subject->tenant, layer, err)) &&
+           put(database, "sandbox", subject->sandbox, subject->tenant, layer, err) &&
+           cc_transaction_commit(&transaction, err);
+}
+
+bool cc_policy_admit(cc_database *database, const cc_subject *subject,
+                     const cc_policy_request *request, cc_error *err) {
+    return store_request(database, subject, request, true, err);
+}
+
+bool cc_policy_narrow(cc_database *database, const cc_subject *subject,
+                      const cc_policy_request *request, cc_error *err) {
+    return store_request(database, subject, request, false, err);
+}
+
+bool cc_policy_readmit(cc_database *database, const cc_subject *subject, cc_error *err) {
+    CC_AUTO(cc_rights) *rights = NULL;
+    return cc_rights_load(database, subject, &rights, err) &&
+           cc_rights_check_image(rights, subject->image, err);
+}
+
+bool cc_policy_inherit(cc_database *database, const char *source, const char *child,
+                       cc_error *err) {
+    return cc_database_run(
+        database,
+        "INSERT INTO policies SELECT scope, $2, tenant, document FROM policies "
+        "WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1 "
+        "ON CONFLICT (scope, name, tenant) DO UPDATE SET document = excluded.document",
+        json_pack("[ss]", source, child), NULL, err);
+}
+
+bool cc_policy_forget(cc_database *database, const char *sandbox, cc_error *err) {
+    return cc_database_run(
+        database, "DELETE FROM policies WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1",
+        json_pack("[s]", sandbox), NULL, err);
+}
