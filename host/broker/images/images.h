@@ -6,11 +6,10 @@
 #include <stdio.h>
 
 #include "host/broker/broker.h"
+#include "host/image/description.h"
 #include "host/link/vm.h"
 
-#define CC_IMAGE_DEFAULT "base"
-#define CC_IMAGE_NAME_SIZE 129
-#define CC_IMAGE_ID_SIZE 72 /* "sha256:" and 64 hex digits. */
+#define CC_IMAGE_DEFAULT CC_IMAGE_BASE
 
 /* `CC_AUTO(cc_image) image = {0};` also owns a failed one. Its file stays until it is dropped,
  * and for as long as a stored sandbox or snapshot has its id in the column `image_id`. */
@@ -31,5 +30,8 @@ typedef struct {
 CC_MUST_USE bool cc_images_find(const cc_broker *broker, const char *tenant, const char *name,
                                 cc_image *image, cc_error *err);
 void cc_image_drop(cc_image *image);
+
+/* For start-up: removes unfinished uploads, and the files that nothing needs any more. */
+void cc_images_tidy(const cc_broker *broker);
 
 #endif
