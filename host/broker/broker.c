@@ -1,7 +1,5 @@
 #include "host/broker/broker.h"
 
-#include "common/log.h"
-
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
     broker->home = *home;
@@ -16,12 +14,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
     cc_state_drop(&broker->state);
-}
-
-void cc_broker_log(const char *format, ...) {
-    char now[CC_TIME_SIZE];
-    va_list args;
-    va_start(args, format);
-    cc_log_line(cc_time_format(time(NULL), now), format, args);
-    va_end(args);
+    cc_metrics_free(CC_MOVE(broker->metrics));
+    cc_endpoint_drop(&broker->endpoint);
+    cc_config_drop(&broker->config);
 }

@@ -6,21 +6,25 @@
 
 #include "common/channel/tls.h"
 #include "common/file.h"
+#include "host/broker/api/endpoint.h"
+#include "host/broker/config.h"
 #include "host/broker/state/state.h"
+#include "host/broker/telemetry/log.h"
+#include "host/broker/telemetry/metrics.h"
 
 typedef struct {
     cc_path home;
+    cc_config config;
+    cc_endpoint endpoint;
     cc_state state;
     cc_public_key ca;
     SSL_CTX *tls;
     cc_verifier *verifier;
 
     /* The modules, in the order in which they start. */
-    struct cc_telemetry *telemetry;
+    cc_metrics *metrics;
 
     struct cc_audit *audit;
-
-    struct cc_access *access;
 
     struct cc_images *images;
 
@@ -37,8 +41,5 @@ typedef struct {
 CC_MUST_USE bool cc_broker_open(cc_broker *broker, const cc_path *home,
                                 const cc_services_options *services, cc_error *err);
 void cc_broker_drop(cc_broker *broker);
-
-/* One line on standard error, with the time. Never give it a secret. */
-__attribute__((format(printf, 1, 2))) void cc_broker_log(const char *format, ...);
 
 #endif

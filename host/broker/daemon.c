@@ -50,7 +50,8 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
         !cc_server_start(&api, listener, &server, err)) {
         return false;
     }
-    cc_broker_log("cc-broker " CC_VERSION " is serving %s", broker->home.text);
+    cc_broker_log("cc-broker " CC_VERSION " is serving %s%s%s", broker->home.text,
+                  broker->endpoint.listening ? " and " : "", broker->endpoint.url);
     while (sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1}) < 0) {
         if (cc_registry_sweep(&registry) == 0 && options->embedded &&
             cc_server_retire_if_idle(server, IDLE_MS)) {
@@ -62,6 +63,16 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     return true;
 }
 
+/* Comes first, so that a bad setting or a port in use stops the broker before it has done anything.
+ */
+static bool configure(cc_broker *broker, const char *home, const cc_daemon_options *options,
+                      cc_error *err) {
+    return cc_config_read(home, &broker->config, err) &&
+           cc_endpoint_open(&broker->endpoint, cc_config_section(&broker->config, "api"), home,
+                            !options->embedded, options->listen, err) &&
+           cc_metrics_new(&broker->metrics, err);
+}
+
 bool cc_daemon_run(const cc_daemon_options *options, cc_error *err) {
     sigset_t stopping;
     cc_path home;
@@ -71,6 +82,7 @@ bool cc_daemon_run(const cc_daemon_options *options, cc_error *err) {
         return false;
     }
     CC_AUTO(cc_broker) broker = {0};
-    return lock < 0 || (cc_broker_open(&broker, &home, &options->services, err) &&
+    return lock < 0 || (configure(&broker, home.text, options, err) &&
+                        cc_broker_open(&broker, &home, &options->services, err) &&
                         serve(options, &broker, &stopping, err));
 }

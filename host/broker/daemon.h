@@ -7,6 +7,7 @@
 typedef struct {
     bool embedded; /* Leave the work to a broker that is running already, and exit when idle. */
     const char *default_tee;
+    const char *listen; /* NULL leaves it to the configuration. */
     cc_services_options services;
 } cc_daemon_options;
 

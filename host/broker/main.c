@@ -27,10 +27,15 @@ static const char *setting(const char *name) {
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"tee", required_argument, NULL, 't'},     {"kds-url", required_argument, NULL, 'k'},
-        {"pcs-url", required_argument, NULL, 'p'}, {"ca-file", required_argument, NULL, 'c'},
-        {"offline", no_argument, NULL, 'o'},       {"embedded", no_argument, NULL, 'e'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"tee", required_argument, NULL, 't'},
+        {"kds-url", required_argument, NULL, 'k'},
+        {"pcs-url", required_argument, NULL, 'p'},
+        {"ca-file", required_argument, NULL, 'c'},
+        {"offline", no_argument, NULL, 'o'},
+        {"embedded", no_argument, NULL, 'e'},
+        {"listen", required_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     cc_daemon_options options = {
         .services = {.kds_url = setting("CC_KDS_URL"),
@@ -41,6 +46,9 @@ int main(int argc, char **argv) {
         switch (option) {
         case 't':
             options.default_tee = optarg;
+            break;
+        case 'l':
+            options.listen = optarg;
             break;
         case 'k':
             options.services.kds_url = optarg;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <string.h>
+#include <time.h>
 
 #define CC_ACCOUNT_NAME_SIZE 64
 #define CC_OWNER_TENANT "default"
@@ -24,6 +25,7 @@ typedef struct {
     /* The broker's own Unix user, on its socket. Only this caller may name commands and files of
      * the broker's machine, or choose a TEE that the broker was not given. */
     bool local;
+    time_t expires_at; /* Of the key that was shown; 0 if it has no end. */
 } cc_caller;
 
 /* Whether the caller may see and use a sandbox or snapshot of that tenant and user. A sandbox acts

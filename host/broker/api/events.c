@@ -28,9 +28,10 @@ static bool append_event(cc_buffer *out, const char *kind, json_t *content, cc_e
            cc_frame_append_json(out, MESSAGE, event, err);
 }
 
-static bool append_failure(cc_buffer *out, const cc_error *cause, cc_error *err) {
+static bool append_failure(const cc_exchange *exchange, cc_buffer *out, const cc_error *cause,
+                           cc_error *err) {
     CC_AUTO(json_t) *last = NULL;
-    return cc_json_pack(&last, err, "{s:o}", "error", cc_connect_error(cause)) &&
+    return cc_json_pack(&last, err, "{s:o}", "error", cc_connect_error(exchange, cause)) &&
            cc_frame_append_json(out, END_OF_STREAM, last, err);
 }
 
@@ -85,59 +86,35 @@ static bool append_next(event_stream *self, cc_error *err) {
     }
 }
 
-static ssize_t produce(void *context, uint64_t position, char *out, size_t max) {
-    (void)position;
-    event_stream *self = context;
-    if (self->sent == self->pending.len) {
-        if (self->ended) {
-            return MHD_CONTENT_READER_END_OF_STREAM;
+static void event_stream_drop(event_stream *self) {
+    cc_call_drop(&self->call);
+    cc_buffer_drop(&self->pending);
+}
+
+bool cc_reply_events(cc_exchange *exchange, cc_call *call, json_int_t pid, cc_error *err) {
+    CC_AUTO(event_stream) self = {.call = *call};
+    *call = (cc_call){.stream = -1};
+    if (!append_event(&self.pending, "start", json_pack("{s:I}", "pid", pid), err) ||
+        !cc_reply_begin(exchange, 200, CONTENT_TYPE, CC_LENGTH_UNKNOWN, err)) {
+        return false;
+    }
+    while (cc_reply_write(exchange, cc_buffer_bytes(&self.pending), err)) {
+        if (self.ended) {
+            return cc_reply_end(exchange, err);
         }
-        cc_error err;
-        cc_buffer_set_len(&self->pending, 0);
-        self->sent = 0;
-        if (!append_next(self, &err)) {
-            self->ended = true;
-            if (!append_failure(&self->pending, &err, &err)) {
-                return MHD_CONTENT_READER_END_WITH_ERROR;
+        cc_buffer_set_len(&self.pending, 0);
+        if (!append_next(&self, err)) {
+            self.ended = true;
+            if (!append_failure(exchange, &self.pending, err, err)) {
+                return false;
             }
         }
     }
-    size_t len = self->pending.len - self->sent < max ? self->pending.len - self->sent : max;
-    memcpy(out, self->pending.data + self->sent, len);
-    self->sent += len;
-    return (ssize_t)len;
-}
-
-static void event_stream_free(void *context) {
-    event_stream *self = context;
-    cc_call_drop(&self->call);
-    cc_buffer_drop(&self->pending);
-    free(self);
-}
-CC_DEFINE_DROP(event_stream, event_stream_free)
-
-bool cc_reply_events(cc_exchange *exchange, cc_call *call, json_int_t pid, cc_error *err) {
-    CC_AUTO(event_stream) *self = calloc(1, sizeof *self);
-    if (self == NULL) {
-        return CC_FAIL_MEMORY(err);
-    }
-    self->call = *call;
-    *call = (cc_call){.stream = -1};
-    if (!append_event(&self->pending, "start", json_pack("{s:I}", "pid", pid), err) ||
-        !cc_reply(exchange, MHD_HTTP_OK, CONTENT_TYPE,
-                  MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_SIZE, produce, self,
-                                                    event_stream_free),
-                  err)) {
-        return false;
-    }
-    self = NULL; /* The response owns it. */
-    /* A reader may stall for as long as its sandbox lives, as one at a pager does. */
-    (void)MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    return true;
+    return false;
 }
 
 bool cc_reply_failed_stream(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_buffer) body = {0};
-    return append_failure(&body, err, err) &&
-           cc_reply_bytes(exchange, MHD_HTTP_OK, CONTENT_TYPE, &body, err);
+    return append_failure(exchange, &body, err, err) &&
+           cc_reply_bytes(exchange, 200, CONTENT_TYPE, &body, err);
 }

@@ -1,66 +1,87 @@
+/* The request's side of an exchange. */
 #include "host/broker/api/exchange.h"
 
-/* Never 502 or 503, which clients retry: a refused guest must not be launched again unasked. */
-static const struct {
-    unsigned status;
-    const char *connect_code;
-} errors[] = {
-    [CC_ERR_INTERNAL] = {500, "internal"},
-    [CC_ERR_USAGE] = {400, "invalid_argument"},
-    [CC_ERR_MALFORMED] = {400, "invalid_argument"},
-    [CC_ERR_UNTRUSTED] = {403, "permission_denied"},
-    [CC_ERR_SYSTEM] = {500, "internal"},
-    [CC_ERR_UNAVAILABLE] = {500, "unavailable"},
-    [CC_ERR_TIMEOUT] = {500, "deadline_exceeded"},
-    [CC_ERR_NOT_FOUND] = {404, "not_found"},
-    [CC_ERR_CONFLICT] = {409, "aborted"},
-    [CC_ERR_LIMIT] = {429, "resource_exhausted"},
-};
+#include "common/base64.h"
+#include "common/text.h"
 
-unsigned cc_http_status(cc_code code) {
-    return errors[code].status;
-}
+#define BUFFERED_BODY_MS 30000
 
-json_t *cc_connect_error(const cc_error *cause) {
-    return json_pack("{s:s, s:s}", "code", errors[cause->code].connect_code, "message",
-                     cause->message);
+cc_subject cc_exchange_subject(const cc_exchange *exchange) {
+    return (cc_subject){.tenant = exchange->caller.tenant, .user = exchange->caller.user};
 }
 
 const char *cc_exchange_header(const cc_exchange *exchange, const char *name) {
-    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+    return cc_http_get(&exchange->request, name);
+}
+
+const char *cc_exchange_query(const cc_exchange *exchange, const char *name) {
+    return json_string_value(json_object_get(exchange->query, name));
+}
+
+bool cc_exchange_query_number(const cc_exchange *exchange, const char *name, uint64_t min,
+                              uint64_t max, uint64_t *out, cc_error *err) {
+    const char *text = cc_exchange_query(exchange, name);
+    return text == NULL || cc_number_parse(text, name, min, max, out, err);
 }
 
 bool cc_exchange_json(const cc_exchange *exchange, json_t **out, cc_error *err) {
     return cc_json_parse(exchange->body, "the request", out, err);
 }
 
-bool cc_reply(cc_exchange *exchange, unsigned status, const char *type,
-              struct MHD_Response *response, cc_error *err) {
-    if (response == NULL) {
-        return CC_FAIL_MEMORY(err);
+static bool read_until(cc_exchange *exchange, cc_deadline deadline, cc_bytes *piece,
+                       cc_error *err) {
+    bool invites = !exchange->reading && !exchange->reader.done && !exchange->request.http_1_0 &&
+                   exchange->reply.progress == CC_REPLY_UNSENT &&
+                   cc_http_lists(&exchange->request, "Expect", "100-continue");
+    exchange->reading = true;
+    if ((!invites ||
+         cc_wire_write(exchange->wire, cc_bytes_of_text(CC_HTTP_CONTINUE), deadline, err)) &&
+        cc_http_body_read(&exchange->reader, exchange->wire, deadline, piece, err)) {
+        return true;
     }
-    if (type != NULL) {
-        (void)MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    exchange->reply.closes = true;
+    return err->code == CC_ERR_TIMEOUT
+               ? CC_REFUSE(exchange, 408, err, "the request's body came too slowly")
+               : CC_REFUSE(exchange, 400, err, "%s", err->message);
+}
+
+bool cc_exchange_read(cc_exchange *exchange, cc_bytes *piece, cc_error *err) {
+    return read_until(exchange, cc_deadline_in(exchange->silence_ms), piece, err);
+}
+
+bool cc_exchange_buffer(cc_exchange *exchange, size_t max, cc_error *err) {
+    cc_deadline deadline = cc_deadline_in(BUFFERED_BODY_MS);
+    cc_buffer *stored = &exchange->stored_body;
+    for (cc_bytes piece = {0};;) {
+        if (stored->len + piece.len + exchange->reader.left > max) {
+            return CC_REFUSE(exchange, 413, err, "this request's body is at most %zu bytes", max);
+        }
+        if (!cc_buffer_append(stored, piece, err)) {
+            return false;
+        }
+        if (exchange->reader.done) {
+            exchange->body = cc_buffer_bytes(stored);
+            return true;
+        }
+        if (!read_until(exchange, deadline, &piece, err)) {
+            return false;
+        }
     }
-    exchange->status = status;
-    exchange->response = response;
+}
+
+bool cc_exchange_page(const cc_exchange *exchange, cc_page *out, cc_error *err) {
+    uint64_t limit = CC_PAGE_MAX;
+    const char *token = cc_exchange_query(exchange, "nextToken");
+    CC_AUTO(cc_buffer) after = {0};
+    if (!cc_exchange_query_number(exchange, "limit", 1, CC_PAGE_MAX, &limit, err)) {
+        return false;
+    }
+    if (token != NULL &&
+        (!cc_base64_decode(cc_bytes_of_text(token), "nextToken", &after, err) ||
+         after.len >= sizeof out->after || !cc_text_is_printable(cc_buffer_bytes(&after)))) {
+        return CC_FAIL(err, CC_ERR_USAGE, "nextToken is not a value that X-Next-Token gave");
+    }
+    out->limit = limit;
+    memcpy(out->after, cc_buffer_text(&after), after.len + 1);
     return true;
-}
-
-bool cc_reply_bytes(cc_exchange *exchange, unsigned status, const char *type, cc_buffer *body,
-                    cc_error *err) {
-    return cc_reply(exchange, status, type,
-                    MHD_create_response_from_buffer(body->len, body->data, MHD_RESPMEM_MUST_COPY),
-                    err);
-}
-
-bool cc_reply_json(cc_exchange *exchange, unsigned status, json_t *json, cc_error *err) {
-    CC_AUTO(json_t) *owned = json;
-    CC_AUTO(cc_buffer) text = {0};
-    return cc_json_dump(owned, JSON_COMPACT, &text, err) &&
-           cc_reply_bytes(exchange, status, "application/json", &text, err);
-}
-
-bool cc_reply_nothing(cc_exchange *exchange, cc_error *err) {
-    return cc_reply_bytes(exchange, MHD_HTTP_NO_CONTENT, NULL, &(cc_buffer){0}, err);
 }

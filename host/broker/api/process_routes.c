@@ -4,7 +4,7 @@
 
 #include "common/base64.h"
 #include "host/broker/api/events.h"
-#include "host/broker/api/routes.h"
+#include "host/broker/api/route.h"
 
 #define WHAT "the request"
 #define DEFAULT_USER "user"
@@ -18,7 +18,7 @@ static bool find_sandbox(const cc_exchange *exchange, cc_sandbox **out, cc_error
 /* The user to run as is the name in a Basic credential, which has no password. */
 static bool read_user(const cc_exchange *exchange, cc_buffer *user, cc_error *err) {
     static const char scheme[] = "Basic ";
-    const char *header = cc_exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    const char *header = cc_exchange_header(exchange, "Authorization");
     if (header == NULL) {
         return cc_buffer_append(user, cc_bytes_of_text(DEFAULT_USER), err);
     }
@@ -83,8 +83,9 @@ static bool start(cc_exchange *exchange, cc_error *err) {
            cc_reply_events(exchange, &call, pid, err);
 }
 
-bool cc_route_start(cc_exchange *exchange, cc_error *err) {
-    return start(exchange, err) || cc_reply_failed_stream(exchange, err);
+static bool route_start(cc_exchange *exchange, cc_error *err) {
+    return start(exchange, err) ||
+           (exchange->reply.progress == CC_REPLY_UNSENT && cc_reply_failed_stream(exchange, err));
 }
 
 /* Calls `op` on the process that `body` selects, with `arguments`, which it takes. */
@@ -104,10 +105,10 @@ static bool call_process(cc_exchange *exchange, json_t *body, const char *op, js
     cc_deadline deadline = input.len > 0 ? CC_NEVER : cc_deadline_in(CC_CALL_TIMEOUT_MS);
     CC_AUTO(cc_call) call = cc_call_new(sandbox, exchange->client);
     return cc_call_run(&call, op, CC_MOVE(owned), input, deadline, NULL, err) &&
-           cc_reply_json(exchange, MHD_HTTP_OK, json_object(), err);
+           cc_reply_json(exchange, 200, json_object(), err);
 }
 
-bool cc_route_send_input(cc_exchange *exchange, cc_error *err) {
+static bool route_send_input(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     CC_AUTO(cc_buffer) input = {0};
     const char *text = "";
@@ -118,7 +119,7 @@ bool cc_route_send_input(cc_exchange *exchange, cc_error *err) {
            call_process(exchange, body, "input", json_object(), cc_buffer_bytes(&input), err);
 }
 
-bool cc_route_close_stdin(cc_exchange *exchange, cc_error *err) {
+static bool route_close_stdin(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     return cc_exchange_json(exchange, &body, err) &&
            call_process(exchange, body, "close-input", json_object(), (cc_bytes){0}, err);
@@ -135,7 +136,7 @@ static bool read_signal(const char *name, int *out, cc_error *err) {
     return CC_FAIL(err, CC_ERR_USAGE, "signal must be a name such as SIGNAL_SIGTERM");
 }
 
-bool cc_route_send_signal(cc_exchange *exchange, cc_error *err) {
+static bool route_send_signal(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     const char *name = NULL;
     int number = 0;
@@ -149,7 +150,7 @@ bool cc_route_send_signal(cc_exchange *exchange, cc_error *err) {
                         err);
 }
 
-bool cc_route_update(cc_exchange *exchange, cc_error *err) {
+static bool route_update(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     json_t *size = NULL;
     return cc_exchange_json(exchange, &body, err) &&
@@ -157,3 +158,12 @@ bool cc_route_update(cc_exchange *exchange, cc_error *err) {
            call_process(exchange, body, "resize", json_pack("{s:O}", "pty", size), (cc_bytes){0},
                         err);
 }
+
+const cc_route cc_process_routes[] = {
+    {"POST", "/process.Process/Start", route_start, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/process.Process/SendInput", route_send_input, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/process.Process/CloseStdin", route_close_stdin, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/process.Process/SendSignal", route_send_signal, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/process.Process/Update", route_update, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {0},
+};

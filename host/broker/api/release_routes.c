@@ -1,18 +1,18 @@
 /* Which guest releases the broker trusts. */
-#include "host/broker/api/routes.h"
+#include "host/broker/api/route.h"
 #include "host/broker/state/releases.h"
 
 static cc_database *database_of(const cc_exchange *exchange) {
-    return exchange->api->broker->state.database;
+    return exchange->broker->state.database;
 }
 
-bool cc_route_release_list(cc_exchange *exchange, cc_error *err) {
+static bool route_release_list(cc_exchange *exchange, cc_error *err) {
     json_t *list = NULL;
     return cc_releases_list(database_of(exchange), &list, err) &&
-           cc_reply_json(exchange, MHD_HTTP_OK, list, err);
+           cc_reply_json(exchange, 200, list, err);
 }
 
-bool cc_route_release_add(cc_exchange *exchange, cc_error *err) {
+static bool route_release_add(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     const char *folder = NULL;
     return cc_exchange_json(exchange, &body, err) &&
@@ -20,12 +20,12 @@ bool cc_route_release_add(cc_exchange *exchange, cc_error *err) {
            cc_releases_add(database_of(exchange), folder, err) && cc_reply_nothing(exchange, err);
 }
 
-bool cc_route_release_retire(cc_exchange *exchange, cc_error *err) {
+static bool route_release_retire(cc_exchange *exchange, cc_error *err) {
     return cc_releases_retire(database_of(exchange), exchange->name, err) &&
            cc_reply_nothing(exchange, err);
 }
 
-bool cc_route_release_enrol(cc_exchange *exchange, cc_error *err) {
+static bool route_release_enrol(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     CC_AUTO(cc_trusted_release) trusted = {0};
     const char *rtmr0 = NULL;
@@ -41,3 +41,11 @@ bool cc_route_release_enrol(cc_exchange *exchange, cc_error *err) {
                              err) &&
            cc_reply_nothing(exchange, err);
 }
+
+const cc_route cc_release_routes[] = {
+    {"GET", "/releases", route_release_list, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
+    {"POST", "/releases", route_release_add, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/releases/*/retire", route_release_retire, CC_ACCESS_OPERATOR, CC_BODY_BUFFERED},
+    {"POST", "/releases/*/enrol", route_release_enrol, CC_ACCESS_OPERATOR, CC_BODY_BUFFERED},
+    {0},
+};

@@ -1,65 +1,19 @@
 #include "host/broker/api/routes.h"
 
-#include <signal.h>
-#include <string.h>
+#include "common/text.h"
+#include "host/broker/http/syntax.h"
+#include "host/broker/http/url.h"
 
-#include "host/broker/api/route.h"
-
-#define RPC "/process.Process/"
-#define NAME_SIZE 256
-
-static bool health(cc_exchange *exchange, cc_error *err) {
-    return cc_reply_json(exchange, MHD_HTTP_OK, json_pack("{s:s}", "version", CC_VERSION), err);
-}
-
-static bool stop(cc_exchange *exchange, cc_error *err) {
-    return kill(getpid(), SIGTERM) == 0 ? cc_reply_nothing(exchange, err)
-                                        : CC_FAIL_ERRNO(err, "cannot stop");
-}
-
-static const cc_route routes[] = {
-    {"GET", "/health", health},
-    {"POST", "/broker/stop", stop},
-    {"POST", "/sandboxes", cc_route_create},
-    {"POST", "/v2/sandboxes", cc_route_create},
-    {"DELETE", "/sandboxes/*", cc_route_kill},
-    {"GET", "/sandboxes/*/attestation", cc_route_attestation},
-    {"GET", "/sandboxes/*/guest-log", cc_route_guest_log},
-    {"POST", RPC "Start", cc_route_start},
-    {"POST", RPC "SendInput", cc_route_send_input},
-    {"POST", RPC "CloseStdin", cc_route_close_stdin},
-    {"POST", RPC "SendSignal", cc_route_send_signal},
-    {"POST", RPC "Update", cc_route_update},
-    {"POST", "/secrets", cc_route_secret_set},
-    {"GET", "/secrets", cc_route_secret_list},
-    {"GET", "/secrets/*", cc_route_secret_get},
-    {"DELETE", "/secrets/*", cc_route_secret_remove},
-    {"GET", "/releases", cc_route_release_list},
-    {"POST", "/releases", cc_route_release_add},
-    {"POST", "/releases/*/retire", cc_route_release_retire},
-    {"POST", "/releases/*/enrol", cc_route_release_enrol},
-    {0},
+static const cc_route *const tables[] = {
+    cc_system_routes, cc_sandbox_routes, cc_envd_routes,   cc_process_routes,
+    cc_access_routes, cc_audit_routes,   cc_image_routes,  cc_kbs_routes,
+    cc_policy_routes, cc_release_routes, cc_secret_routes, cc_snapshot_routes,
 };
 
-static const cc_route *const tables[] = {routes,           cc_access_routes,  cc_audit_routes,
-                                         cc_envd_routes,   cc_image_routes,   cc_kbs_routes,
-                                         cc_policy_routes, cc_snapshot_routes};
-
-/* A * stands for one whole segment, which is copied to `name`. */
-static bool matches(const char *pattern, const char *path, char name[NAME_SIZE]) {
-    size_t fixed = strcspn(pattern, "*");
-    if (pattern[fixed] == '\0' || strncmp(pattern, path, fixed) != 0) {
-        return pattern[fixed] == '\0' && strcmp(pattern, path) == 0;
-    }
-    size_t len = strcspn(path + fixed, "/");
-    (void)snprintf(name, NAME_SIZE, "%.*s", (int)len, path + fixed);
-    return len > 0 && len < NAME_SIZE && strcmp(pattern + fixed + 1, path + fixed + len) == 0;
-}
-
-static const cc_route *find(const char *method, const char *path, char name[NAME_SIZE]) {
+const cc_route *cc_routes_at(size_t index) {
     for (size_t i = 0; i < CC_COUNT(tables); i++) {
         for (const cc_route *route = tables[i]; route->method != NULL; route++) {
-            if (strcmp(route->method, method) == 0 && matches(route->pattern, path, name)) {
+            if (index-- == 0) {
                 return route;
             }
         }
@@ -67,25 +21,74 @@ static const cc_route *find(const char *method, const char *path, char name[NAME
     return NULL;
 }
 
-void cc_routes_fail(cc_exchange *exchange, const char *path, const cc_error *cause) {
-    unsigned status = cc_http_status(cause->code);
-    json_t *body = strncmp(path, RPC, strlen(RPC)) == 0
-                       ? cc_connect_error(cause)
-                       : json_pack("{s:i, s:s}", "code", (int)status, "message", cause->message);
-    cc_error err;
-    if (!cc_reply_json(exchange, status, body, &err)) {
-        cc_broker_log("cannot reply: %s", err.message);
-    }
+bool cc_route_enters_sandbox(const cc_route *route) {
+    return route->access == CC_ACCESS_SANDBOX || route->access == CC_ACCESS_SIGNED;
 }
 
-void cc_routes_serve(cc_exchange *exchange, const char *method, const char *path) {
-    cc_error err = {CC_ERR_NOT_FOUND, "there is no such route"};
-    char name[NAME_SIZE] = "";
-    exchange->name = name;
-    const cc_route *route = find(method, path, name);
-    bool served = route != NULL && route->handler(exchange, &err);
-    exchange->name = NULL;
-    if (!served) {
-        cc_routes_fail(exchange, path, &err);
+typedef struct {
+    const cc_route *route;
+    size_t count;
+    cc_bytes parameters[CC_PARAMETERS_MAX];
+} match;
+
+static bool matches(match *self, cc_bytes path) {
+    cc_bytes pattern = cc_bytes_of_text(self->route->pattern);
+    while (pattern.len > 0 && path.len > 0) {
+        cc_bytes wanted = cc_http_take_until(&pattern, '/');
+        cc_bytes given = cc_http_take_until(&path, '/');
+        if (cc_bytes_equal(wanted, cc_bytes_of_text("*")) && given.len > 0 &&
+            self->count < CC_PARAMETERS_MAX) {
+            self->parameters[self->count++] = given;
+        } else if (!cc_bytes_equal(wanted, given)) {
+            return false;
+        }
     }
+    return pattern.len == 0 && path.len == 0;
+}
+
+static bool decode_parameter(cc_bytes text, char out[CC_PARAMETER_SIZE], cc_error *err) {
+    CC_AUTO(cc_buffer) decoded = {0};
+    if (!cc_url_decode(text, false, &decoded, err)) {
+        return false;
+    }
+    if (decoded.len < CC_PARAMETER_SIZE) {
+        memcpy(out, cc_buffer_text(&decoded), decoded.len + 1);
+        cc_text_clean(out);
+    }
+    return strcmp(out, cc_buffer_text(&decoded)) == 0 ||
+           CC_FAIL(err, CC_ERR_USAGE, "a name in the path is plain text of less than %d bytes",
+                   CC_PARAMETER_SIZE);
+}
+
+bool cc_routes_find(cc_exchange *exchange, bool sandbox_only, const cc_route **out, cc_error *err) {
+    const char *target = exchange->request.target;
+    const char *query = strchr(target, '?');
+    cc_bytes path = {(const uint8_t *)target, strcspn(target, "?")};
+    bool names_sandbox = exchange->sandbox_id[0] != '\0';
+    bool path_known = false;
+    match best = {0};
+    for (size_t i = 0; cc_routes_at(i) != NULL; i++) {
+        match next = {.route = cc_routes_at(i)};
+        bool enters = cc_route_enters_sandbox(next.route);
+        if ((enters || !sandbox_only) && matches(&next, path)) {
+            path_known = true;
+            if (strcmp(next.route->method, exchange->request.method) == 0 &&
+                (best.route == NULL ||
+                 (enters == names_sandbox && enters != cc_route_enters_sandbox(best.route)))) {
+                best = next;
+            }
+        }
+    }
+    if (best.route == NULL) {
+        return path_known ? CC_REFUSE(exchange, 405, err, "that route does not take this method")
+                          : CC_FAIL(err, CC_ERR_NOT_FOUND, "there is no such route");
+    }
+    *out = best.route;
+    for (size_t i = 0; i < best.count; i++) {
+        if (!decode_parameter(best.parameters[i], exchange->parameters[i], err)) {
+            return false;
+        }
+    }
+    exchange->name = exchange->parameters[0];
+    return cc_url_parse_query(query == NULL ? "" : query + 1, &exchange->query, err);
 }

@@ -1,20 +1,17 @@
-/* The API's routes (docs/api.md). */
+/* All of the API's routes (docs/api.md). */
 #ifndef CC_BROKER_ROUTES_H
 #define CC_BROKER_ROUTES_H
 
-#include "host/broker/api/exchange.h"
+#include "host/broker/api/route.h"
 
-/* Finds the route, runs it, and leaves a reply in `exchange` unless memory ran out. */
-void cc_routes_serve(cc_exchange *exchange, const char *method, const char *path);
+/* Each route in turn, then NULL. */
+const cc_route *cc_routes_at(size_t index);
 
-/* The reply for a request that failed, in the form that its path calls for. */
-void cc_routes_fail(cc_exchange *exchange, const char *path, const cc_error *cause);
+bool cc_route_enters_sandbox(const cc_route *route);
 
-cc_handler cc_route_create, cc_route_kill, cc_route_attestation, cc_route_guest_log;
-cc_handler cc_route_start, cc_route_send_input, cc_route_close_stdin, cc_route_send_signal,
-    cc_route_update;
-cc_handler cc_route_secret_set, cc_route_secret_get, cc_route_secret_list, cc_route_secret_remove;
-cc_handler cc_route_release_list, cc_route_release_add, cc_route_release_retire,
-    cc_route_release_enrol;
+/* Finds the request's route, and fills the exchange's parameters and query. A request that names a
+ * sandbox prefers the routes that enter one; with `sandbox_only` it may have no other. */
+CC_MUST_USE bool cc_routes_find(cc_exchange *exchange, bool sandbox_only, const cc_route **out,
+                                cc_error *err);
 
 #endif

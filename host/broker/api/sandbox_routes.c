@@ -1,6 +1,6 @@
 /* Creating, inspecting and killing sandboxes. */
 #include "common/io.h"
-#include "host/broker/api/routes.h"
+#include "host/broker/api/route.h"
 #include "host/broker/sandbox/call.h"
 #include "host/broker/sandbox/environment.h"
 
@@ -19,9 +19,8 @@ static bool bring_up(cc_exchange *exchange, cc_sandbox *sandbox, cc_error *err) 
     }
     if (spec->attached) {
         *exchange->attached = cc_sandbox_retain(sandbox);
-        (void)MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     }
-    return cc_reply_json(exchange, MHD_HTTP_CREATED,
+    return cc_reply_json(exchange, 201,
                          json_pack("{s:s, s:s, s:{s:b, s:o}}", "sandboxID", cc_sandbox_id(sandbox),
                                    "templateID", spec->image, "cc", "simulated",
                                    cc_tee_is_simulated(spec->tee), "secrets", secrets),
@@ -35,7 +34,7 @@ static bool kill_and_wait(cc_exchange *exchange, cc_sandbox *sandbox, const char
     return cc_await(cc_sandbox_ended_fd(sandbox), exchange->client, CC_NEVER, err);
 }
 
-bool cc_route_create(cc_exchange *exchange, cc_error *err) {
+static bool route_create(cc_exchange *exchange, cc_error *err) {
     const cc_api *api = exchange->api;
     CC_AUTO(json_t) *body = NULL;
     CC_AUTO(cc_sandbox) *sandbox = NULL;
@@ -51,21 +50,21 @@ bool cc_route_create(cc_exchange *exchange, cc_error *err) {
     return false;
 }
 
-bool cc_route_kill(cc_exchange *exchange, cc_error *err) {
+static bool route_kill(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_sandbox) *sandbox = NULL;
     return cc_registry_find(exchange->api->registry, exchange->name, &sandbox, err) &&
            kill_and_wait(exchange, sandbox, KILLED, err) && cc_reply_nothing(exchange, err);
 }
 
-bool cc_route_attestation(cc_exchange *exchange, cc_error *err) {
+static bool route_attestation(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_sandbox) *sandbox = NULL;
     CC_AUTO(cc_buffer) record = {0};
     return cc_registry_find(exchange->api->registry, exchange->name, &sandbox, err) &&
            cc_sandbox_attestation(sandbox, &record, err) &&
-           cc_reply_bytes(exchange, MHD_HTTP_OK, "application/json", &record, err);
+           cc_reply_bytes(exchange, 200, "application/json", &record, err);
 }
 
-bool cc_route_guest_log(cc_exchange *exchange, cc_error *err) {
+static bool route_guest_log(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_sandbox) *sandbox = NULL;
     CC_AUTO_CLOSE int stream = -1;
     CC_AUTO(cc_buffer) log = {0};
@@ -75,5 +74,14 @@ bool cc_route_guest_log(cc_exchange *exchange, cc_error *err) {
                           err) &&
            cc_sandbox_check(sandbox, err) &&
            (log.len > 0 || CC_FAIL(err, CC_ERR_UNAVAILABLE, "the guest gave no log")) &&
-           cc_reply_bytes(exchange, MHD_HTTP_OK, "application/octet-stream", &log, err);
+           cc_reply_bytes(exchange, 200, "application/octet-stream", &log, err);
 }
+
+const cc_route cc_sandbox_routes[] = {
+    {"POST", "/sandboxes", route_create, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"POST", "/v2/sandboxes", route_create, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"DELETE", "/sandboxes/*", route_kill, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"GET", "/sandboxes/*/attestation", route_attestation, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"GET", "/sandboxes/*/guest-log", route_guest_log, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {0},
+};

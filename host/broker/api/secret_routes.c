@@ -1,10 +1,10 @@
 /* Storing and listing secrets. No route gives a value back. */
 #include <string.h>
 
-#include "host/broker/api/routes.h"
+#include "host/broker/api/route.h"
 #include "host/broker/state/secrets.h"
 
-bool cc_route_secret_set(cc_exchange *exchange, cc_error *err) {
+static bool route_secret_set(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     cc_secret_entry entry = {0};
     const char *mode = "inject";
@@ -20,22 +20,30 @@ bool cc_route_secret_set(cc_exchange *exchange, cc_error *err) {
     }
     json_t *description = NULL;
     return cc_secrets_set(&exchange->api->broker->state, &entry, &description, err) &&
-           cc_reply_json(exchange, MHD_HTTP_CREATED, description, err);
+           cc_reply_json(exchange, 201, description, err);
 }
 
-bool cc_route_secret_get(cc_exchange *exchange, cc_error *err) {
+static bool route_secret_get(cc_exchange *exchange, cc_error *err) {
     json_t *description = NULL;
     return cc_secrets_describe(&exchange->api->broker->state, exchange->name, &description, err) &&
-           cc_reply_json(exchange, MHD_HTTP_OK, description, err);
+           cc_reply_json(exchange, 200, description, err);
 }
 
-bool cc_route_secret_list(cc_exchange *exchange, cc_error *err) {
+static bool route_secret_list(cc_exchange *exchange, cc_error *err) {
     json_t *descriptions = NULL;
     return cc_secrets_list(&exchange->api->broker->state, &descriptions, err) &&
-           cc_reply_json(exchange, MHD_HTTP_OK, descriptions, err);
+           cc_reply_json(exchange, 200, descriptions, err);
 }
 
-bool cc_route_secret_remove(cc_exchange *exchange, cc_error *err) {
+static bool route_secret_remove(cc_exchange *exchange, cc_error *err) {
     return cc_secrets_remove(&exchange->api->broker->state, exchange->name, err) &&
            cc_reply_nothing(exchange, err);
 }
+
+const cc_route cc_secret_routes[] = {
+    {"POST", "/secrets", route_secret_set, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"GET", "/secrets", route_secret_list, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"GET", "/secrets/*", route_secret_get, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {"DELETE", "/secrets/*", route_secret_remove, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {0},
+};

@@ -1,157 +1,218 @@
 #include "host/broker/api/server.h"
 
-#include "host/broker/api/routes.h"
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+
+#include "common/io.h"
+#include "host/broker/api/connection.h"
 #include "host/home/home.h"
 
-#define CONNECTIONS_MAX 512U
-#define CONNECTION_MEMORY ((size_t)256 << 10) /* Holds the request's head, and data in transit. */
-#define SILENCE_TIMEOUT_S 60U
-#define BODY_MAX ((size_t)2 << 20)
+#define KEEPALIVE_IDLE_S 60
+#define KEEPALIVE_INTERVAL_S 10
+
+static const cc_metric open_connections = {"cc_http_connections", "Open connections.", NULL};
+static const cc_metric refused_connections = {"cc_http_connections_refused_total",
+                                              "Connections beyond a limit.", NULL};
+
+typedef struct client {
+    LIST_ENTRY(client) link;
+    cc_server *server;
+    cc_peer peer;
+    cc_wire wire;
+    pthread_t thread;
+} client;
+
+LIST_HEAD(client_list, client);
 
 struct cc_server {
     const cc_api *api;
-    struct MHD_Daemon *daemon;
+    int local_listener;
+    int wake; /* An eventfd: a client's thread has ended, or the server is stopping. */
+    bool started;
+    pthread_t thread;
+    cc_gate gate;
+
     pthread_mutex_t lock; /* For the rest. */
-    size_t connections;
+    struct client_list clients;
+    struct client_list finished; /* Their threads are yet to be joined. */
+    size_t count;
     cc_deadline last_active;
     bool retired;
+    bool stopping;
 };
 
-typedef struct {
-    bool admitted;
-    int socket;
-    cc_sandbox *attached;
-} client;
-
-typedef struct {
-    cc_buffer body;
-    bool too_large;
-} upload;
-
-/* Returns whether the server is still serving. */
-static bool count_connection(cc_server *server, bool opened) {
-    (void)pthread_mutex_lock(&server->lock);
-    server->connections = opened ? server->connections + 1 : server->connections - 1;
+static void set_count(cc_server *server, size_t count) {
+    server->count = count;
     server->last_active = cc_deadline_in(0);
-    bool serving = !server->retired;
-    (void)pthread_mutex_unlock(&server->lock);
-    return serving;
+    cc_metrics_set(server->api->broker->metrics, &open_connections, NULL, count);
 }
 
 bool cc_server_retire_if_idle(cc_server *server, int64_t idle_ms) {
     (void)pthread_mutex_lock(&server->lock);
     bool idle =
-        server->connections == 0 && cc_deadline_in(0).at_ms - server->last_active.at_ms >= idle_ms;
+        server->count == 0 && cc_deadline_in(0).at_ms - server->last_active.at_ms >= idle_ms;
     server->retired = idle;
     (void)pthread_mutex_unlock(&server->lock);
     return idle;
 }
 
-static void on_connection(void *server, struct MHD_Connection *connection, void **context,
-                          enum MHD_ConnectionNotificationCode event) {
-    bool opened = event == MHD_CONNECTION_NOTIFY_STARTED;
-    bool serving = count_connection(server, opened);
-    client *self = opened ? calloc(1, sizeof *self) : *context;
-    *context = opened ? self : NULL;
-    if (self == NULL) {
+static void *serve_client(void *context) {
+    client *self = context;
+    cc_server *server = self->server;
+    cc_connection_serve(server->api, &server->gate, &self->peer, &self->wire);
+    (void)pthread_mutex_lock(&server->lock);
+    LIST_REMOVE(self, link);
+    LIST_INSERT_HEAD(&server->finished, self, link);
+    cc_wire_drop(&self->wire);
+    set_count(server, server->count - 1);
+    (void)pthread_mutex_unlock(&server->lock);
+    (void)eventfd_write(server->wake, 1);
+    return NULL;
+}
+
+static void name_peer(const struct sockaddr_storage *address, cc_peer *peer) {
+    if (address->ss_family == AF_INET) {
+        struct sockaddr_in v4;
+        memcpy(&v4, address, sizeof v4);
+        (void)inet_ntop(AF_INET, &v4.sin_addr, peer->address, sizeof peer->address);
         return;
     }
-    if (opened) {
-        self->socket =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        self->admitted = serving && cc_home_peer_is_owner(self->socket);
+    struct sockaddr_in6 v6;
+    memcpy(&v6, address, sizeof v6);
+    if (!IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
+        memset(&v6.sin6_addr.s6_addr[8], 0, 8);
+    }
+    (void)inet_ntop(AF_INET6, &v6.sin6_addr, peer->address, sizeof peer->address);
+}
+
+/* Keep-alives find a client that vanished, and so end its streams and its attached sandbox. */
+static void tune_tcp(int fd) {
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_S}, sizeof(int));
+}
+
+/* The socket and the TCP address are counted apart, so that no flood shuts the operator out. */
+static bool has_room(const cc_server *server, const cc_peer *peer) {
+    const cc_endpoint *limits = &server->api->broker->endpoint;
+    size_t of_kind = 0;
+    size_t of_address = 0;
+    const client *other = NULL;
+    LIST_FOREACH(other, &server->clients, link) {
+        of_kind += other->peer.local == peer->local;
+        of_address += strcmp(other->peer.address, peer->address) == 0;
+    }
+    return of_kind < limits->connections_max &&
+           (peer->local || of_address < limits->address_connections_max);
+}
+
+/* Takes *fd if it starts a thread for it. */
+static bool start_client(cc_server *server, const cc_peer *peer, int *fd) {
+    CC_AUTO_FREE client *self = calloc(1, sizeof *self);
+    if (self == NULL || !has_room(server, peer)) {
+        return false;
+    }
+    *self = (client){.server = server, .peer = *peer, .wire.fd = *fd};
+    if (pthread_create(&self->thread, NULL, serve_client, self) != 0) {
+        return false;
+    }
+    LIST_INSERT_HEAD(&server->clients, self, link);
+    set_count(server, server->count + 1);
+    self = NULL;
+    *fd = -1;
+    return true;
+}
+
+static void turn_away(const cc_server *server, int fd) {
+    static const char reply[] = "HTTP/1.1 429 Error\r\nConnection: close\r\nRetry-After: 1\r\n"
+                                "Content-Type: application/json\r\nContent-Length: 45\r\n\r\n"
+                                "{\"code\":429,\"message\":\"too many connections\"}";
+    cc_metrics_count(server->api->broker->metrics, &refused_connections, NULL, 1);
+    (void)cc_io_try_write(fd, cc_bytes_of_text(reply));
+}
+
+static void accept_client(cc_server *server, int listener) {
+    struct sockaddr_storage address = {0};
+    CC_AUTO_CLOSE int fd =
+        accept4(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}, SOCK_CLOEXEC);
+    if (fd < 0) {
+        (void)poll(NULL, 0, errno == EAGAIN ? 0 : 10); /* Do not spin when out of descriptors. */
         return;
     }
-    if (self->attached != NULL) {
-        cc_sandbox_end(self->attached, "the client that it was attached to went away");
-        cc_sandbox_release(self->attached);
+    cc_peer peer = {.local = listener == server->local_listener, .address = "socket"};
+    if (!peer.local) {
+        name_peer(&address, &peer);
+        tune_tcp(fd);
+    } else if (!cc_home_peer_is_owner(fd)) {
+        return;
     }
-    free(self);
-}
-
-static void on_request_end(void *unused, struct MHD_Connection *connection, void **context,
-                           enum MHD_RequestTerminationCode why) {
-    (void)unused;
-    (void)connection;
-    (void)why;
-    upload *self = CC_MOVE(*context);
-    if (self != NULL) {
-        cc_buffer_drop(&self->body);
-        free(self);
+    (void)pthread_mutex_lock(&server->lock);
+    bool full = !server->retired && !server->stopping && !start_client(server, &peer, &fd);
+    (void)pthread_mutex_unlock(&server->lock);
+    if (full) {
+        turn_away(server, fd);
     }
 }
 
-static enum MHD_Result answer(const cc_api *api, struct MHD_Connection *connection, client *peer,
-                              const char *method, const char *path, const upload *request) {
-    cc_exchange exchange = {.api = api,
-                            .connection = connection,
-                            .client = peer->socket,
-                            .attached = &peer->attached,
-                            .body = cc_buffer_bytes(&request->body)};
-    if (request->too_large) {
-        cc_error err;
-        cc_error_set(&err, CC_ERR_USAGE, "a request's body is at most %zu bytes", BODY_MAX);
-        cc_routes_fail(&exchange, path, &err);
-    } else {
-        cc_routes_serve(&exchange, method, path);
+/* Returns whether there is more to do. */
+static bool join_finished(cc_server *server) {
+    (void)pthread_mutex_lock(&server->lock);
+    client *next = LIST_FIRST(&server->finished);
+    LIST_INIT(&server->finished);
+    bool more = !server->stopping || server->count > 0;
+    (void)pthread_mutex_unlock(&server->lock);
+    while (next != NULL) {
+        client *done = next;
+        next = LIST_NEXT(done, link);
+        (void)pthread_join(done->thread, NULL);
+        free(done);
     }
-    if (exchange.response == NULL) {
-        return MHD_NO;
-    }
-    enum MHD_Result queued = MHD_queue_response(connection, exchange.status, exchange.response);
-    MHD_destroy_response(exchange.response);
-    return queued;
+    return more;
 }
 
-/* Called once for the head, once for each piece of the body, and once at its end. */
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
-                                  const char *path, const char *method, const char *version,
-                                  const char *piece, size_t *piece_len, void **request_context) {
-    (void)version;
-    const cc_server *server = context;
-    client *peer =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    upload *request = *request_context;
-    if (peer == NULL || !peer->admitted) {
-        return MHD_NO;
-    }
-    if (request == NULL) {
-        *request_context = calloc(1, sizeof *request);
-        return *request_context == NULL ? MHD_NO : MHD_YES;
-    }
-    if (*piece_len == 0) {
-        return answer(server->api, connection, peer, method, path, request);
-    }
-    cc_error ignored;
-    cc_bytes bytes = {(const uint8_t *)piece, *piece_len};
-    *piece_len = 0;
-    request->too_large |= request->body.len + bytes.len > BODY_MAX;
-    return request->too_large || cc_buffer_append(&request->body, bytes, &ignored) ? MHD_YES
-                                                                                   : MHD_NO;
+static void *run(void *context) {
+    cc_server *server = context;
+    const cc_endpoint *endpoint = &server->api->broker->endpoint;
+    do {
+        struct pollfd events[] = {{server->local_listener, POLLIN, 0},
+                                  {endpoint->listening ? endpoint->listener : -1, POLLIN, 0},
+                                  {server->wake, POLLIN, 0}};
+        (void)poll(events, CC_COUNT(events), -1);
+        for (size_t i = 0; i < 2; i++) {
+            if (events[i].revents != 0) {
+                accept_client(server, events[i].fd);
+            }
+        }
+        (void)eventfd_read(server->wake, &(eventfd_t){0});
+    } while (join_finished(server));
+    return NULL;
 }
 
 bool cc_server_start(const cc_api *api, int listener, cc_server **out, cc_error *err) {
     CC_AUTO_CLOSE int owned = listener;
     CC_AUTO(cc_server) *server = calloc(1, sizeof *server);
+    const cc_endpoint *endpoint = &api->broker->endpoint;
     if (server == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    *server = (cc_server){
-        .api = api, .lock = PTHREAD_MUTEX_INITIALIZER, .last_active = cc_deadline_in(0)};
-    /* clang-format off */
-    server->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-        0, NULL, NULL, on_request, server,
-        MHD_OPTION_LISTEN_SOCKET, CC_MOVE_FD(owned),
-        MHD_OPTION_STRICT_FOR_CLIENT, 1,
-        MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-        MHD_OPTION_CONNECTION_TIMEOUT, SILENCE_TIMEOUT_S,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
-        MHD_OPTION_END);
-    /* clang-format on */
-    if (server->daemon == NULL) {
+    server->api = api;
+    server->local_listener = CC_MOVE_FD(owned);
+    server->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    server->last_active = cc_deadline_in(0);
+    (void)pthread_mutex_init(&server->lock, NULL);
+    (void)pthread_mutex_init(&server->gate.users.lock, NULL);
+    (void)pthread_mutex_init(&server->gate.failures.lock, NULL);
+    if (!cc_io_set_nonblocking(server->local_listener, err) ||
+        (endpoint->listening && !cc_io_set_nonblocking(endpoint->listener, err))) {
+        return false;
+    }
+    server->started = server->wake >= 0 && pthread_create(&server->thread, NULL, run, server) == 0;
+    if (!server->started) {
         return CC_FAIL(err, CC_ERR_SYSTEM, "cannot start the HTTP server");
     }
     *out = CC_MOVE(server);
@@ -159,8 +220,21 @@ bool cc_server_start(const cc_api *api, int listener, cc_server **out, cc_error 
 }
 
 void cc_server_free(cc_server *server) {
-    if (server != NULL && server->daemon != NULL) {
-        MHD_stop_daemon(server->daemon);
+    if (server == NULL) {
+        return;
     }
+    if (server->started) {
+        const client *open = NULL;
+        (void)pthread_mutex_lock(&server->lock);
+        server->stopping = true;
+        LIST_FOREACH(open, &server->clients, link) {
+            (void)shutdown(open->wire.fd, SHUT_RDWR);
+        }
+        (void)pthread_mutex_unlock(&server->lock);
+        (void)eventfd_write(server->wake, 1);
+        (void)pthread_join(server->thread, NULL);
+    }
+    cc_close(&server->wake);
+    cc_close(&server->local_listener);
     free(server);
 }

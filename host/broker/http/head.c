@@ -128,8 +128,7 @@ bool cc_http_head_read(cc_wire *wire, cc_http_kind kind, cc_deadline deadline, c
     }
 }
 
-/* Clients ignore the phrase, but some insist on one. */
-static const char *phrase_of(unsigned status) {
+const char *cc_http_phrase(unsigned status) {
     return status == 101  ? "Switching Protocols"
            : status < 300 ? "OK"
            : status < 400 ? "Redirect"
@@ -139,7 +138,7 @@ static const char *phrase_of(unsigned status) {
 static bool format_first_line(const cc_http_head *head, cc_buffer *out, cc_error *err) {
     if (head->method == NULL) {
         return cc_buffer_printf(out, err, "HTTP/1.1 %u %s\r\n", head->status,
-                                phrase_of(head->status));
+                                cc_http_phrase(head->status));
     }
     return cc_http_is_token(cc_bytes_of_text(head->method)) &&
                    is_target(cc_bytes_of_text(head->target))

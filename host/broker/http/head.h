@@ -8,6 +8,7 @@
 
 #define CC_HTTP_HEAD_MAX ((size_t)32 << 10)
 #define CC_HTTP_FIELDS_MAX 128
+#define CC_HTTP_CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
 
 typedef struct {
     const char *name;
@@ -45,6 +46,9 @@ CC_MUST_USE bool cc_http_head_read(cc_wire *wire, cc_http_kind kind, cc_deadline
 
 /* Appends it as HTTP/1.1. Fails on a name or value that would not be read back as it is. */
 CC_MUST_USE bool cc_http_head_format(const cc_http_head *head, cc_buffer *out, cc_error *err);
+
+/* A reason phrase. Clients ignore it, but some insist on one. */
+const char *cc_http_phrase(unsigned status);
 
 /* Names, and the tokens of a comma-separated list, are compared without regard to case.
  * cc_http_get() returns the first value, or NULL. */

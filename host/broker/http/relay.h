@@ -6,8 +6,12 @@
 
 #include "host/broker/http/body.h"
 
-/* Appends to `out` what is sent in place of `piece`. The last call has an empty piece. */
-typedef bool cc_relay_filter(void *context, cc_bytes piece, cc_buffer *out, cc_error *err);
+/* Consumes from `in`, and appends to `out` what is sent in its place. It is called again, once that
+ * is sent, until `in` is empty and it appends nothing. `last` says that no input will follow. */
+typedef bool cc_relay_filter(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_error *err);
+
+/* Called about once a second. Failing cuts the connection. */
+typedef bool cc_relay_tick(void *context, cc_error *err);
 
 typedef struct cc_relay cc_relay;
 struct cc_relay {
@@ -21,6 +25,8 @@ struct cc_relay {
      * set `filter`, or fail. */
     bool (*on_response)(cc_relay *relay, cc_http_head *response, cc_error *err);
     cc_relay_filter *filter; /* For the response's content; after a 101, for the raw bytes. */
+    bool filter_keeps_length;
+    cc_relay_tick *tick; /* Optional. */
     void *context;
 
     /* Results, also after a failure. */
@@ -33,8 +39,8 @@ struct cc_relay {
  * until either closes; any other upgrade is not passed on. */
 CC_MUST_USE bool cc_relay_run(cc_relay *relay, cc_error *err);
 
-/* Copies raw bytes both ways, those pending first, until both sides have finished. */
-CC_MUST_USE bool cc_relay_tunnel(cc_wire *client, cc_wire *upstream, int64_t silence_ms,
-                                 cc_error *err);
+/* Copies raw bytes both ways, those pending first, until both sides have finished. It needs no
+ * request or body. */
+CC_MUST_USE bool cc_relay_tunnel(cc_relay *relay, cc_error *err);
 
 #endif

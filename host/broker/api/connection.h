@@ -1,0 +1,10 @@
+/* One client's connection: its handshake, and its requests one after another. */
+#ifndef CC_BROKER_CONNECTION_H
+#define CC_BROKER_CONNECTION_H
+
+#include "host/broker/api/gate.h"
+
+/* Returns when the connection is over. `wire` stays the caller's to drop. */
+void cc_connection_serve(const cc_api *api, cc_gate *gate, const cc_peer *peer, cc_wire *wire);
+
+#endif

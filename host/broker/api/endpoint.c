@@ -1,0 +1,209 @@
+#include "host/broker/api/endpoint.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "common/json_match.h"
+#include "common/openssl.h"
+#include "common/text.h"
+
+#define WHAT "the configuration's \"api\""
+#define NAME_MAX_LEN 220 /* Leaves room for a sandbox's label. */
+
+typedef union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} socket_address;
+
+typedef struct {
+    char host[INET6_ADDRSTRLEN + 2];
+    unsigned port;
+    socket_address address;
+} place;
+
+static bool parse_place(const char *text, place *out, cc_error *err) {
+    const char *colon = strrchr(text, ':');
+    int len = colon == NULL ? 0 : (int)(colon - text);
+    uint64_t port = 0;
+    if (!cc_number_parse(colon == NULL ? text : colon + 1, "the port to listen on", 0, UINT16_MAX,
+                         &port, err)) {
+        return false;
+    }
+    *out = (place){"127.0.0.1", (unsigned)port, {.v6 = {.sin6_port = htons((uint16_t)port)}}};
+    if (len > 0 && strncmp(text, "localhost:", strlen("localhost:")) != 0) {
+        (void)snprintf(out->host, sizeof out->host, "%.*s", len, text);
+    }
+    if (len > 2 && text[0] == '[' && text[len - 1] == ']') {
+        char inner[sizeof out->host];
+        (void)snprintf(inner, sizeof inner, "%.*s", len - 2, text + 1);
+        out->address.v6.sin6_family = AF_INET6;
+        if (inet_pton(AF_INET6, inner, &out->address.v6.sin6_addr) == 1) {
+            return true;
+        }
+    } else if (inet_pton(AF_INET, out->host, &out->address.v4.sin_addr) == 1) {
+        out->address.v4.sin_family = AF_INET;
+        return true;
+    }
+    return CC_FAIL(err, CC_ERR_USAGE,
+                   "cannot listen on %s: write 8080, 192.0.2.1:8443 or [2001:db8::1]:8443", text);
+}
+
+bool cc_endpoint_port_of(const char *address, unsigned *port, cc_error *err) {
+    place where;
+    if (!parse_place(address, &where, err)) {
+        return false;
+    }
+    *port = where.port;
+    return true;
+}
+
+static bool is_loopback(const socket_address *address) {
+    return address->any.sa_family == AF_INET
+               ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+               : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+/* Port 0 becomes the one that the kernel chose. */
+static bool listen_on(place *where, int *out, cc_error *err) {
+    socket_address *address = &where->address;
+    socklen_t len = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+    CC_AUTO_CLOSE int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, &address->any, len) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, &address->any, &len) != 0) {
+        return CC_FAIL_ERRNO(err, "cannot listen on %s:%u", where->host, where->port);
+    }
+    where->port = ntohs(address->v4.sin_port);
+    *out = CC_MOVE_FD(fd);
+    return true;
+}
+
+static bool in_home(const char *home, const char *path, cc_path *out, cc_error *err) {
+    return path[0] == '/' ? cc_path_format(out, err, "%s", path)
+                          : cc_path_format(out, err, "%s/%s", home, path);
+}
+
+static bool load_tls(cc_endpoint *endpoint, const char *home, const char *chain, const char *key,
+                     cc_error *err) {
+    cc_path chain_path;
+    cc_path key_path;
+    if (!in_home(home, chain, &chain_path, err) || !in_home(home, key, &key_path, err)) {
+        return false;
+    }
+    SSL_CTX *tls = endpoint->tls = SSL_CTX_new(TLS_server_method());
+    if (tls == NULL || SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION) != 1 ||
+        SSL_CTX_set_cipher_list(tls, "ECDHE+AESGCM:ECDHE+CHACHA20") != 1 ||
+        SSL_CTX_use_certificate_chain_file(tls, chain_path.text) != 1 ||
+        SSL_CTX_use_PrivateKey_file(tls, key_path.text, SSL_FILETYPE_PEM) != 1 ||
+        SSL_CTX_check_private_key(tls) != 1) {
+        cc_error_set_openssl(err, CC_ERR_USAGE, "they are not a PEM chain and its key");
+        return CC_FAIL_CONTEXT(err, "cannot use %s and %s", chain_path.text, key_path.text);
+    }
+    (void)SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_CLEANSE_PLAINTEXT);
+    (void)SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
+    return X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(tls))) > 0 ||
+           CC_FAIL(err, CC_ERR_USAGE, "%s has expired: replace it, or run `cc-broker init` again",
+                   chain_path.text);
+}
+
+bool cc_endpoint_is_name(const char *text) {
+    size_t len = strlen(text);
+    return len > 0 && len <= NAME_MAX_LEN && text[0] != '.' && text[0] != '-' &&
+           text[len - 1] != '.' && strstr(text, "..") == NULL &&
+           strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") == len;
+}
+
+typedef struct {
+    const char *listen;
+    const char *certificate;
+    const char *key;
+    const char *domain;
+    int public_port;
+} choices;
+
+static bool read_settings(cc_endpoint *endpoint, json_t *settings, choices *out, cc_error *err) {
+    int connections = 4096;
+    int for_address = 1024;
+    int head_ms = 10000;
+    int failures = 30;
+    *out = (choices){.domain = "localhost"};
+    if (!cc_json_unpack(settings, WHAT, err, "{s?s, s?s, s?s, s?s, s?i, s?o, s?i, s?i, s?i, s?i !}",
+                        "listen", &out->listen, "certificate", &out->certificate, "key", &out->key,
+                        "domain", &out->domain, "public_port", &out->public_port, "names",
+                        &endpoint->names, "connections", &connections, "connections_per_address",
+                        &for_address, "head_timeout_ms", &head_ms, "failures_per_minute",
+                        &failures)) {
+        return false;
+    }
+    if (connections < 1 || for_address < 1 || head_ms < 1 || failures < 1 || out->public_port < 0 ||
+        out->public_port > UINT16_MAX) {
+        return CC_FAIL(err, CC_ERR_USAGE, WHAT ": a limit or a port is out of range");
+    }
+    if ((out->certificate == NULL) != (out->key == NULL) || !cc_endpoint_is_name(out->domain) ||
+        (endpoint->names != NULL && !json_is_array(endpoint->names))) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       WHAT ": certificate and key go together, names is a list, and domain is a "
+                            "DNS name in lower case");
+    }
+    endpoint->connections_max = (size_t)connections;
+    endpoint->address_connections_max = (size_t)for_address;
+    endpoint->head_timeout_ms = head_ms;
+    endpoint->failures_per_minute = (uint64_t)failures;
+    return true;
+}
+
+bool cc_endpoint_open(cc_endpoint *endpoint, json_t *settings, const char *home, bool wanted,
+                      const char *address, cc_error *err) {
+    choices chosen;
+    place where;
+    if (!read_settings(endpoint, settings, &chosen, err)) {
+        return false;
+    }
+    address = address == NULL ? chosen.listen : address;
+    if (!wanted || address == NULL) {
+        return true;
+    }
+    if (!parse_place(address, &where, err) ||
+        (chosen.key != NULL && !load_tls(endpoint, home, chosen.certificate, chosen.key, err))) {
+        return false;
+    }
+    endpoint->loopback = is_loopback(&where.address);
+    if (!endpoint->loopback && endpoint->tls == NULL) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "%s is not a loopback address, so it needs TLS: run `cc-broker init` first",
+                       where.host);
+    }
+    if (!listen_on(&where, &endpoint->listener, err)) {
+        return false;
+    }
+    endpoint->listening = true;
+    unsigned port = chosen.public_port != 0 ? (unsigned)chosen.public_port : where.port;
+    (void)snprintf(endpoint->url, sizeof endpoint->url, "http%s://%s:%u",
+                   endpoint->tls == NULL ? "" : "s", where.host, where.port);
+    (void)snprintf(endpoint->domain, sizeof endpoint->domain, port == 443 ? "%s" : "%s:%u",
+                   chosen.domain, port);
+    return true;
+}
+
+void cc_endpoint_drop(cc_endpoint *endpoint) {
+    if (endpoint->listening) {
+        cc_close(&endpoint->listener);
+    }
+    SSL_CTX_free(endpoint->tls);
+    *endpoint = (cc_endpoint){0};
+}
+
+bool cc_endpoint_answers_to(const cc_endpoint *endpoint, const char *host) {
+    struct in6_addr address;
+    const char *last_label = strrchr(host, '.');
+    bool known = strcmp(last_label == NULL ? host : last_label + 1, "localhost") == 0 ||
+                 inet_pton(AF_INET, host, &address) == 1 ||
+                 inet_pton(AF_INET6, host, &address) == 1;
+    for (size_t i = 0; !known && i < json_array_size(endpoint->names); i++) {
+        known = cc_json_is(json_array_get(endpoint->names, i), host);
+    }
+    return known;
+}

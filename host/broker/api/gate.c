@@ -1,0 +1,163 @@
+#include "host/broker/api/gate.h"
+
+#include <openssl/crypto.h>
+#include <stdio.h>
+
+#include "host/broker/access/accounts.h"
+#include "host/broker/access/keys.h"
+#include "host/broker/access/quota.h"
+#include "host/broker/api/target.h"
+
+static cc_database *database_of(const cc_exchange *exchange) {
+    return exchange->broker->state.database;
+}
+
+static bool refuse_for(cc_exchange *exchange, unsigned wait_s, cc_error *err) {
+    char text[sizeof "4294967295"];
+    (void)snprintf(text, sizeof text, "%u", wait_s);
+    return cc_reply_header(exchange, "Retry-After", text, err);
+}
+
+/* NULL if there is none. Prometheus can send a key only as a bearer token. */
+static const char *key_of(const cc_exchange *exchange) {
+    static const char scheme[] = "Bearer ";
+    const char *key = cc_exchange_header(exchange, "X-API-Key");
+    const char *other = cc_exchange_header(exchange, "Authorization");
+    return key == NULL && other != NULL && strncasecmp(other, scheme, strlen(scheme)) == 0
+               ? other + strlen(scheme)
+               : key;
+}
+
+static bool identify(const cc_peer *peer, const char *key, cc_exchange *exchange, cc_error *err) {
+    if (key != NULL) {
+        return cc_keys_check(database_of(exchange), key, &exchange->caller, err) ||
+               (err->code == CC_ERR_UNTRUSTED && CC_REFUSE(exchange, 401, err, "%s", err->message));
+    }
+    if (!peer->local) {
+        return CC_REFUSE(exchange, 401, err,
+                         "this needs an API key in X-API-Key: `cc-sandbox key create` makes one");
+    }
+    exchange->caller = (cc_caller){CC_OWNER_TENANT, CC_OWNER_USER, CC_ROLE_OPERATOR, .local = true};
+    return true;
+}
+
+static bool limit_rate(cc_gate *gate, cc_exchange *exchange, cc_error *err) {
+    const cc_caller *caller = &exchange->caller;
+    uint64_t per_minute = CC_UNLIMITED;
+    if (!caller->local && !cc_quota_get(database_of(exchange), caller->tenant,
+                                        CC_QUOTA_REQUESTS_PER_MINUTE, &per_minute, err)) {
+        return false;
+    }
+    char name[CC_RATE_NAME_SIZE];
+    (void)snprintf(name, sizeof name, "%s/%s", caller->tenant, caller->user);
+    unsigned wait_s = cc_rates_spend(&gate->users, name, per_minute, cc_monotonic_ns());
+    return wait_s == 0 || (refuse_for(exchange, wait_s, err) &&
+                           CC_FAIL(err, CC_ERR_LIMIT,
+                                   "the quota of requestsPerMinute is spent: try in %u s", wait_s));
+}
+
+static bool check_role(const cc_caller *caller, cc_access access, cc_error *err) {
+    if (access == CC_ACCESS_LOCAL) {
+        return caller->local || CC_FAIL(err, CC_ERR_UNTRUSTED,
+                                        "only the broker's own user may do this, on its machine");
+    }
+    cc_role needed = access == CC_ACCESS_MEMBER  ? CC_ROLE_MEMBER
+                     : access == CC_ACCESS_ADMIN ? CC_ROLE_ADMIN
+                                                 : CC_ROLE_OPERATOR;
+    return caller->role >= needed ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED, "this needs the role %s, and yours is %s",
+                   cc_role_name(needed), cc_role_name(caller->role));
+}
+
+static bool carries(const cc_exchange *exchange, const char *header, const char *token) {
+    const char *given = cc_exchange_header(exchange, header);
+    size_t len = strlen(token);
+    return given != NULL && len > 0 && strlen(given) == len &&
+           CRYPTO_memcmp(given, token, len) == 0;
+}
+
+static bool enter_sandbox(const cc_peer *peer, cc_exchange *exchange, cc_error *err) {
+    (void)carries;
+    return identify(peer, key_of(exchange), exchange, err) &&
+           check_role(&exchange->caller, CC_ACCESS_LOCAL, err) &&
+           (cc_registry_find(exchange->api->registry, exchange->sandbox_id, &exchange->sandbox,
+                             err) ||
+            CC_REFUSE_GONE(exchange, err));
+}
+#define enter_port enter_sandbox
+// END
+
+/* A page in a browser can send requests to any address, and by changing what its own name resolves
+ * to, can read the replies. Under TLS the certificate stops the second. */
+static bool check_transport(const cc_peer *peer, const cc_target *target, cc_exchange *exchange,
+                            cc_error *err) {
+    const cc_endpoint *endpoint = &exchange->broker->endpoint;
+    if (peer->local || exchange->wire->tls != NULL) {
+        return true;
+    }
+    if (!endpoint->loopback) {
+        exchange->reply.closes = true;
+        return CC_FAIL(err, CC_ERR_USAGE, "this address speaks only TLS: use https://");
+    }
+    return target->own_origin || cc_endpoint_answers_to(endpoint, target->host) ||
+           CC_REFUSE(exchange, 421, err,
+                     "the Host is not this broker's: use its address, or add the name to "
+                     "api.names in its configuration");
+}
+
+static bool check_site(const cc_exchange *exchange, cc_error *err) {
+    const char *site = cc_exchange_header(exchange, "Sec-Fetch-Site");
+    return (cc_exchange_header(exchange, "Origin") == NULL &&
+            (site == NULL || strcmp(site, "none") == 0)) ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED, "the API takes no requests from web pages");
+}
+
+bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
+                   const cc_route **route, cc_error *err) {
+    cc_target target;
+    if (!cc_target_read(&exchange->request, &target, err) ||
+        !check_transport(peer, &target, exchange, err)) {
+        return false;
+    }
+    memcpy(exchange->sandbox_id, target.sandbox_id, sizeof exchange->sandbox_id);
+    exchange->port = target.port;
+    exchange->own_origin = target.own_origin;
+    if (target.sandbox_id[0] != '\0' && target.port != CC_ENVD_PORT) {
+        *route = &cc_port_route;
+        return enter_port(peer, exchange, err);
+    }
+    if (!cc_routes_find(exchange, target.own_origin, route, err)) {
+        return false;
+    }
+    cc_access access = (*route)->access;
+    if (access == CC_ACCESS_SIGNED && cc_exchange_query(exchange, "signature") != NULL) {
+        return true;
+    }
+    if (!check_site(exchange, err)) {
+        return false;
+    }
+    if (cc_route_enters_sandbox(*route)) {
+        return enter_sandbox(peer, exchange, err);
+    }
+    return access == CC_ACCESS_ANYONE ||
+           (identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&
+            check_role(&exchange->caller, access, err));
+}
+
+bool cc_gate_count_failure(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
+                           cc_error *cause, cc_error *err) {
+    bool failed = exchange->caller.role == CC_ROLE_NONE &&
+                  (exchange->refusal == 401 || exchange->refusal == 403);
+    unsigned wait_s =
+        !failed || peer->local
+            ? 0
+            : cc_rates_spend(&gate->failures, peer->address,
+                             exchange->broker->endpoint.failures_per_minute, cc_monotonic_ns());
+    if (wait_s == 0) {
+        return true;
+    }
+    exchange->refusal = 0;
+    exchange->reply.closes = true;
+    cc_error_set(cause, CC_ERR_LIMIT, "too many requests from this address had a bad key or token");
+    return refuse_for(exchange, wait_s, err);
+}

@@ -1,0 +1,30 @@
+/* Decides, from a request's head alone, who is asking and whether they may. */
+#ifndef CC_BROKER_GATE_H
+#define CC_BROKER_GATE_H
+
+#include <netinet/in.h>
+
+#include "host/broker/access/rate.h"
+#include "host/broker/api/routes.h"
+
+#define CC_TRAFFIC_TOKEN_HEADER "E2b-Traffic-Access-Token"
+
+typedef struct {
+    bool local;                     /* The broker's own Unix user, on its socket. */
+    char address[INET6_ADDRSTRLEN]; /* Of IPv6, the /64, all of which one client may have. */
+} cc_peer;
+
+typedef struct {
+    cc_rates users;
+    cc_rates failures; /* By address. */
+} cc_gate;
+
+/* Sets the exchange's caller, sandbox and parameters. *route is set as soon as it is known. */
+CC_MUST_USE bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
+                               const cc_route **route, cc_error *err);
+
+/* For each request that failed: makes `cause` a 429 if it is one failed authentication too many. */
+CC_MUST_USE bool cc_gate_count_failure(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
+                                       cc_error *cause, cc_error *err);
+
+#endif

@@ -1,0 +1,32 @@
+/* The broker itself: its health, its metrics, and its end. */
+#include <signal.h>
+
+#include "host/broker/api/route.h"
+
+static bool health(cc_exchange *exchange, cc_error *err) {
+    if (!cc_database_run(exchange->broker->state.database, "SELECT 1 FROM tenants LIMIT 1",
+                         json_array(), NULL, err)) {
+        return CC_REFUSE(exchange, 503, err, "the broker cannot read its database");
+    }
+    return cc_reply_json(exchange, 200,
+                         json_pack("{s:s, s:s}", "status", "ok", "version", CC_VERSION), err);
+}
+
+static bool metrics(cc_exchange *exchange, cc_error *err) {
+    CC_AUTO(cc_buffer) text = {0};
+    return cc_metrics_format(exchange->broker->metrics, &text, err) &&
+           cc_reply_bytes(exchange, 200, "text/plain; version=0.0.4", &text, err);
+}
+
+/* The reply goes first, since the signal ends every connection. */
+static bool stop(cc_exchange *exchange, cc_error *err) {
+    return cc_reply_begin(exchange, 204, NULL, 0, err) && cc_reply_end(exchange, err) &&
+           (kill(getpid(), SIGTERM) == 0 || CC_FAIL_ERRNO(err, "cannot stop"));
+}
+
+const cc_route cc_system_routes[] = {
+    {"GET", "/health", health, CC_ACCESS_ANYONE, CC_BODY_STREAMED},
+    {"GET", "/metrics", metrics, CC_ACCESS_OPERATOR, CC_BODY_BUFFERED},
+    {"POST", "/broker/stop", stop, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
+    {0},
+};

@@ -1,0 +1,61 @@
+#include "host/broker/config.h"
+
+#include "common/file.h"
+
+#define FILE_MAX ((size_t)1 << 20)
+
+static const char *const sections[] = {
+    "api", "egress", "images", "kbs", "pool", "sandboxes", "secrets", "snapshots",
+};
+
+/* Moves each known section from `file` to `root`. */
+static bool sort_sections(json_t *file, json_t *root, cc_error *err) {
+    if (json_integer_value(json_object_get(file, "version")) != CC_CONFIG_VERSION) {
+        return CC_FAIL(err, CC_ERR_USAGE, "this release reads an object with \"version\": %d",
+                       CC_CONFIG_VERSION);
+    }
+    (void)json_object_del(file, "version");
+    for (size_t i = 0; i < CC_COUNT(sections); i++) {
+        json_t *given = json_object_get(file, sections[i]);
+        if (given != NULL && !json_is_object(given)) {
+            return CC_FAIL(err, CC_ERR_USAGE, "\"%s\" is an object", sections[i]);
+        }
+        if (json_object_set_new(root, sections[i],
+                                given == NULL ? json_object() : json_incref(given)) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+        (void)json_object_del(file, sections[i]);
+    }
+    return json_object_size(file) == 0 || CC_FAIL(err, CC_ERR_USAGE, "there is no section \"%s\"",
+                                                  json_object_iter_key(json_object_iter(file)));
+}
+
+bool cc_config_read(const char *home, cc_config *out, cc_error *err) {
+    cc_path path;
+    CC_AUTO(cc_buffer) text = {0};
+    CC_AUTO(json_t) *file = NULL;
+    CC_AUTO(json_t) *root = json_object();
+    if (!cc_path_format(&path, err, "%s/" CC_CONFIG_NAME, home)) {
+        return false;
+    }
+    bool parsed = cc_file_read(path.text, FILE_MAX, &text, err)
+                      ? cc_json_parse(cc_buffer_bytes(&text), path.text, &file, err)
+                      : err->code == CC_ERR_NOT_FOUND &&
+                            cc_json_pack(&file, err, "{s:i}", "version", CC_CONFIG_VERSION);
+    if (!parsed) {
+        return false;
+    }
+    if (!sort_sections(file, root, err)) {
+        return CC_FAIL_CONTEXT(err, "%s", path.text);
+    }
+    out->root = CC_MOVE(root);
+    return true;
+}
+
+void cc_config_drop(cc_config *config) {
+    json_decref(CC_MOVE(config->root));
+}
+
+json_t *cc_config_section(const cc_config *config, const char *name) {
+    return json_object_get(config->root, name);
+}
