@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/guest-init/(floor.c|supervisor/)")
 add_executable(cc-init ${sources})
-target_link_libraries(cc-init PRIVATE cc_channel cc_collect)
+target_link_libraries(cc-init PRIVATE cc_channel cc_collect seccomp)
 
 file(GLOB sources CONFIGURE_DEPENDS supervisor/*.c)
 add_executable(cc-supervisor ${sources})

@@ -3,9 +3,12 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-bool cc_init_open(cc_init *init, const cc_workload *workload, cc_error *err) {
+bool cc_init_open(cc_init *init, const cc_workload *workload, const cc_scratch *scratch,
+                  cc_error *err) {
     *init = (cc_init){.lock = PTHREAD_MUTEX_INITIALIZER,
                       .workload = *workload,
+                      .turn = PTHREAD_MUTEX_INITIALIZER,
+                      .scratch = *scratch,
                       .watch = epoll_create1(EPOLL_CLOEXEC)};
     if (init->watch < 0) {
         return CC_FAIL_ERRNO(err, "cannot watch the workload");

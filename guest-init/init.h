@@ -9,11 +9,14 @@
 typedef struct {
     pthread_mutex_t lock;
     cc_workload workload;
+    pthread_mutex_t turn; /* Held by a control call that uses or replaces the workload. */
+    cc_scratch scratch;
     int watch; /* Becomes readable when the supervisor may have ended. */
 } cc_init;
 
 /* Takes `workload`. */
-CC_MUST_USE bool cc_init_open(cc_init *init, const cc_workload *workload, cc_error *err);
+CC_MUST_USE bool cc_init_open(cc_init *init, const cc_workload *workload, const cc_scratch *scratch,
+                              cc_error *err);
 
 /* The channel needs this lock too, so hold it only to copy descriptors out or to swap them. The
  * guest ends when the supervisor does, unless `pidfd` is -1, as while the workload is replaced. */

@@ -12,9 +12,14 @@
 static bool open_session(SSL *tls, cc_init *init, cc_error *err) {
     cc_session session;
     cc_workload workload;
-    return cc_opening_attest(tls, err) && cc_opening_receive_session(tls, &session, err) &&
-           cc_system_set_time(session.time_ms, err) &&
-           cc_workload_start(&session.root, &workload, err) && cc_init_open(init, &workload, err) &&
+    cc_scratch scratch;
+    if (!cc_opening_attest(tls, err) || !cc_opening_receive_session(tls, &session, err)) {
+        return false;
+    }
+    CC_AUTO(json_t) *disks = session.disks;
+    return cc_system_set_time(session.time_ms, err) &&
+           cc_workload_boot(disks, &scratch, &workload, err) &&
+           cc_init_open(init, &workload, &scratch, err) &&
            cc_tls_send(tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
 }
 

@@ -1,7 +1,6 @@
 #include "guest-init/opening.h"
 
 #include "attestation/collect/collect.h"
-#include "common/text.h"
 #include "guest-init/log.h"
 
 static const cc_collect_options any_interface = {0};
@@ -64,19 +63,15 @@ bool cc_opening_receive_session(SSL *tls, cc_session *out, cc_error *err) {
     CC_AUTO(cc_buffer) payload = {0};
     CC_AUTO(json_t) *json = NULL;
     json_int_t time_ms = 0;
-    json_int_t blocks = 0;
-    const char *hash = NULL;
-    const char *salt = NULL;
+    json_t *disks = NULL;
     if (!receive(tls, CC_OPENING_SESSION, &payload, err) ||
         !cc_json_parse(cc_buffer_bytes(&payload), "the session", &json, err) ||
-        !cc_json_unpack(json, "the session", err, "{s:I, s:{s:I, s:s, s:s !} !}", "time_ms",
-                        &time_ms, "root", "data_blocks", &blocks, "root_hash", &hash, "salt",
-                        &salt)) {
+        !cc_json_unpack(json, "the session", err, "{s:I, s:o !}", "time_ms", &time_ms, "disks",
+                        &disks)) {
         return false;
     }
-    *out = (cc_session){.time_ms = time_ms, .root.data_blocks = (uint64_t)blocks};
-    return cc_hex_decode_exact(hash, "root_hash", sizeof out->root.hash, out->root.hash, err) &&
-           cc_hex_decode_exact(salt, "salt", sizeof out->root.salt, out->root.salt, err);
+    *out = (cc_session){.time_ms = time_ms, .disks = json_incref(disks)};
+    return true;
 }
 
 void cc_opening_report_failure(SSL *tls, const cc_error *cause) {

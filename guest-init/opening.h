@@ -4,11 +4,11 @@
 #define CC_GUEST_OPENING_H
 
 #include "common/channel/tls.h"
-#include "guest-init/verity.h"
+#include "common/json.h"
 
 typedef struct {
     int64_t time_ms;
-    cc_verity_image root;
+    json_t *disks; /* The caller's to free. */
 } cc_session;
 
 /* Fails if the kernel offers no report interface. */

@@ -15,8 +15,9 @@ add_custom_target(guest
     COMMAND ${CMAKE_COMMAND} -E make_directory ${share}/images
     COMMAND ${here}/build-kernel ${made}/kernel
     COMMAND ${here}/build-busybox-image ${share}/images
+    COMMAND ${here}/build-tools ${made}/kernel
     COMMAND ${here}/build-initramfs ${made}/initramfs $<TARGET_FILE:cc-init>
-            supervisor=$<TARGET_FILE:cc-supervisor>
+            supervisor=$<TARGET_FILE:cc-supervisor> tools.json=${made}/kernel/tools.json
     COMMAND ${here}/build-initramfs ${share}/floor-initramfs $<TARGET_FILE:floor-init>
     COMMAND ${here}/assemble-release ${share}/release $<TARGET_FILE:cc-verify> ${made}/kernel
             ${made}/initramfs ${PROJECT_BINARY_DIR}/firmware

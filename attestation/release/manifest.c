@@ -12,6 +12,7 @@ static const char *const role_names[CC_RELEASE_ROLE_COUNT] = {
     [CC_RELEASE_KERNEL] = "kernel",
     [CC_RELEASE_KERNEL_SIM] = "kernel-sim",
     [CC_RELEASE_INITRAMFS] = "initramfs",
+    [CC_RELEASE_TOOLS] = "tools",
     [CC_RELEASE_FIRMWARE + CC_TEE_SNP] = "firmware-snp",
     [CC_RELEASE_FIRMWARE + CC_TEE_TDX] = "firmware-tdx",
     [CC_RELEASE_FIRMWARE + CC_TEE_SIM] = "firmware-sim-snp",
@@ -27,7 +28,7 @@ size_t cc_release_role_max_size(cc_release_role role) {
 }
 
 bool cc_release_role_is_optional(cc_release_role role) {
-    return role == cc_release_firmware_role(CC_TEE_SNP) ||
+    return role == CC_RELEASE_TOOLS || role == cc_release_firmware_role(CC_TEE_SNP) ||
            role == cc_release_firmware_role(CC_TEE_TDX);
 }
 

@@ -16,6 +16,7 @@ typedef enum {
     CC_RELEASE_KERNEL,
     CC_RELEASE_KERNEL_SIM,
     CC_RELEASE_INITRAMFS,
+    CC_RELEASE_TOOLS, /* A disk whose dm-verity hash is in the initramfs. */
     CC_RELEASE_FIRMWARE,
     CC_RELEASE_ROLE_COUNT = CC_RELEASE_FIRMWARE + CC_TEE_COUNT,
 } cc_release_role;

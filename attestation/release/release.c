@@ -68,7 +68,8 @@ bool cc_release_guest_for(const cc_release *release, cc_tee tee, cc_release_gues
     if (!require_tee(release, tee, err) ||
         !describe(release, cc_release_firmware_role(tee), &guest.firmware, err) ||
         !describe(release, cc_release_kernel_role(tee), &guest.kernel, err) ||
-        !describe(release, CC_RELEASE_INITRAMFS, &guest.initramfs, err)) {
+        !describe(release, CC_RELEASE_INITRAMFS, &guest.initramfs, err) ||
+        !describe(release, CC_RELEASE_TOOLS, &guest.tools, err)) {
         return false;
     }
     *out = guest;
@@ -90,10 +91,13 @@ bool cc_release_measure(const cc_release *release, cc_tee tee, uint32_t vcpus, c
     return true;
 }
 
-/* A file that no measurement covers, the production kernel without firmware, is checked too. */
+/* What no measurement reads is checked too: the tools, and a kernel without its firmware. */
 static bool check_folder(const char *folder, const cc_manifest *manifest, cc_error *err) {
     CC_AUTO(cc_buffer) kernel = {0};
-    if (!cc_release_folder_read_listed(folder, manifest, CC_RELEASE_KERNEL, &kernel, err)) {
+    CC_AUTO(cc_buffer) tools = {0};
+    if (!cc_release_folder_read_listed(folder, manifest, CC_RELEASE_KERNEL, &kernel, err) ||
+        (manifest->files[CC_RELEASE_TOOLS].size > 0 &&
+         !cc_release_folder_read_listed(folder, manifest, CC_RELEASE_TOOLS, &tools, err))) {
         return false;
     }
     for (cc_tee tee = 0; tee < CC_TEE_COUNT; tee++) {

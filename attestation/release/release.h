@@ -20,7 +20,8 @@ typedef struct {
     cc_release_file firmware;
     cc_release_file kernel;
     cc_release_file initramfs;
-    const char *cmdline; /* Lives as long as the release. */
+    cc_release_file tools; /* Of size 0 if the release has none. */
+    const char *cmdline;   /* Lives as long as the release. */
 } cc_release_guest;
 
 /* Reads FOLDER/manifest.json, and no other file yet. */

@@ -87,19 +87,32 @@ static bool write_platform(const writer *self, cc_error *err) {
                             vm->tee == CC_TEE_TDX ? "<ioapic driver='qemu'/>" : "", cpu);
 }
 
-/* The image may be a hard link into the cache, so libvirt must leave its owner alone. */
-static bool write_root(const writer *self, const char *iommu, cc_error *err) {
-    const char *label = self->system ? "<seclabel model='dac' relabel='no'/>" : "";
+/* An image may be a hard link into the cache, so libvirt must leave its owner alone. */
+static bool write_disk(const writer *self, const char *name, int slot, const char *iommu,
+                       cc_error *err) {
+    bool image = slot != CC_SCRATCH_SLOT;
+    const char *label = image && self->system ? "<seclabel model='dac' relabel='no'/>" : "";
     return cc_buffer_printf(self->out, err,
                             "    <disk type='file' device='disk' model='virtio-non-transitional'>\n"
-                            "      <driver name='qemu' type='raw'%s/>\n"
+                            "      <driver name='qemu' type='raw'%s%s/>\n"
                             "      <source file='%s/%s'>%s</source>\n"
-                            "      <target dev='vda' bus='virtio'/>\n"
-                            "      <readonly/>\n"
+                            "      <target dev='vd%c' bus='virtio'/>\n"
+                            "%s"
                             "      <address type='pci' bus='0' slot='%d'/>\n"
                             "    </disk>\n",
-                            iommu, cc_buffer_text(&self->folder), cc_vm_role_name(CC_VM_ROOT),
-                            label, CC_ROOT_SLOT);
+                            image ? "" : " cache='unsafe' error_policy='report'", iommu,
+                            cc_buffer_text(&self->folder), name, label, 'a' + slot - CC_ROOT_SLOT,
+                            image ? "      <readonly/>\n" : "", slot);
+}
+
+static bool write_disks(const writer *self, const char *iommu, cc_error *err) {
+    const cc_plan *plan = self->plan;
+    return (!cc_plan_boots(plan, CC_VM_ROOT) ||
+            write_disk(self, cc_vm_role_name(CC_VM_ROOT), CC_ROOT_SLOT, iommu, err)) &&
+           (plan->vm.scratch_mib == 0 ||
+            write_disk(self, CC_DOMAIN_SCRATCH, CC_SCRATCH_SLOT, iommu, err)) &&
+           (!cc_plan_boots(plan, CC_VM_TOOLS) ||
+            write_disk(self, cc_vm_role_name(CC_VM_TOOLS), CC_TOOLS_SLOT, iommu, err));
 }
 
 static bool write_port(const writer *self, const char *iommu, cc_error *err) {
@@ -133,8 +146,8 @@ static bool write_devices(const writer *self, cc_error *err) {
            (self->emulator.len == 0 ||
             cc_buffer_printf(self->out, err, "    <emulator>%s</emulator>\n",
                              cc_buffer_text(&self->emulator))) &&
-           (!cc_plan_boots(self->plan, CC_VM_ROOT) || write_root(self, iommu, err)) &&
-           write_port(self, iommu, err) && (self->hardware || write_uart(self, err)) &&
+           write_disks(self, iommu, err) && write_port(self, iommu, err) &&
+           (self->hardware || write_uart(self, err)) &&
            cc_buffer_printf(self->out, err,
                             "    <controller type='usb' model='none'/>\n"
                             "    <memballoon model='none'/>\n"

@@ -4,6 +4,7 @@
 
 #include "host/launcher/plan.h"
 
+#define CC_DOMAIN_SCRATCH "scratch"
 #define CC_DOMAIN_CHANNEL "channel"
 #define CC_DOMAIN_UART "uart"
 

@@ -13,7 +13,7 @@
 
 #define DEFAULT_LIMIT_MIB 8192
 #define IDLE_MS 60000
-#define REHASH_MAX ((uint64_t)64 << 20) /* A larger file would delay each launch noticeably. */
+#define REHASH_MAX ((uint64_t)16 << 20) /* A larger file would delay each launch noticeably. */
 /* It lets a QEMU of another user open its descriptor again; the folder is private. */
 #define FILE_MODE 0444
 #define NAME_SIZE CC_HEX_SIZE(CC_VM_DIGEST_SIZE)

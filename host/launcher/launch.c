@@ -116,7 +116,7 @@ cc_launch_result cc_launch_serve(int link_in, int link_out, const char *dump_pat
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL); /* If it was ignored, no exit status could be had. */
     CC_AUTO(launch) self = {
-        .link_in = link_in, .link_out = link_out, .files = {-1, -1, -1, -1}, .signals = -1};
+        .link_in = link_in, .link_out = link_out, .files = {-1, -1, -1, -1, -1}, .signals = -1};
     CC_AUTO(cc_link_started) started = {0};
     if (!start(&self, dump_path != NULL, &started, err)) {
         cc_error unsent;

@@ -13,6 +13,7 @@
 #include "host/launcher/janitor.h"
 #include "host/launcher/libvirt_api.h"
 #include "host/launcher/machine.h"
+#include "host/launcher/scratch_file.h"
 
 #define ACCEPT_TIMEOUT_MS 10000
 
@@ -44,8 +45,8 @@ static bool stage_file(const char *folder, cc_vm_role role, int file, uint64_t s
     if (!cc_path_format(&path, err, "%s/%s", folder, cc_vm_role_name(role))) {
         return false;
     }
-    /* libvirt takes ownership of boot files, so only the root, which may be large, is linked. */
-    return (role == CC_VM_ROOT && cc_file_link(file, path.text)) ||
+    /* libvirt takes ownership of boot files, so only the disks, which may be large, are linked. */
+    return (role >= CC_VM_ROOT && cc_file_link(file, path.text)) ||
            cc_file_copy(file, size, path.text) || CC_FAIL_ERRNO(err, "cannot write %s", path.text);
 }
 
@@ -76,7 +77,11 @@ static bool stage_fill(stage *self, const cc_plan *plan, const int files[CC_VM_F
             return false;
         }
     }
-    return stage_socket(folder, CC_DOMAIN_CHANNEL, &self->channel, err) &&
+    cc_path scratch;
+    return cc_path_format(&scratch, err, "%s/" CC_DOMAIN_SCRATCH, folder) &&
+           (plan->vm.scratch_mib == 0 ||
+            cc_scratch_file_create(scratch.text, plan->vm.scratch_mib, err)) &&
+           stage_socket(folder, CC_DOMAIN_CHANNEL, &self->channel, err) &&
            (!cc_tee_is_simulated(plan->vm.tee) ||
             stage_socket(folder, CC_DOMAIN_UART, &self->uart, err));
 }

@@ -8,6 +8,8 @@
 #define CC_SNP_CPU_MODEL "EPYC-v4" /* A named model gives one measurement on every host. */
 #define CC_SERIAL_SLOT 1           /* On PCI bus 0, in both back ends. */
 #define CC_ROOT_SLOT 2
+#define CC_SCRATCH_SLOT 3
+#define CC_TOOLS_SLOT 4
 
 typedef struct {
     cc_vm vm;       /* Its accelerator is never CC_ACCEL_AUTO. */

@@ -12,6 +12,7 @@
 #include "host/launcher/machine.h"
 #include "host/launcher/qemu_command.h"
 #include "host/launcher/qmp.h"
+#include "host/launcher/scratch_file.h"
 
 #define EXIT_TIMEOUT_MS 10000
 #define MESSAGES_MAX 65536 /* What a pipe holds. */
@@ -138,7 +139,9 @@ static bool make_descriptors(qemu *self, const cc_vm *vm, int fds[CC_CONFINE_FDS
             return CC_FAIL_ERRNO(err, "cannot open /dev/null");
         }
     }
-    return cc_pipe(O_NONBLOCK, &self->messages, &fds[STDERR_FILENO], err) &&
+    return (vm->scratch_mib == 0 ||
+            cc_scratch_file_open(vm->scratch_mib, &fds[CC_QEMU_FD_SCRATCH], err)) &&
+           cc_pipe(O_NONBLOCK, &self->messages, &fds[STDERR_FILENO], err) &&
            cc_socket_pair(SOCK_STREAM, &self->machine.channel, &fds[CC_QEMU_FD_CHANNEL], err) &&
            cc_socket_pair(SOCK_STREAM, &self->qmp.fd, &fds[CC_QEMU_FD_MONITOR], err) &&
            (!cc_tee_is_simulated(vm->tee) ||

@@ -78,6 +78,15 @@ static void add_boot_files(cc_qemu_command *command, const cc_plan *plan) {
     option(command, "-append", "%s", plan->vm.cmdline); /* QEMU takes it as it is, commas too. */
 }
 
+/* When the host's own disk is full, the guest gets an error rather than stopping. */
+static void add_disk(cc_qemu_command *command, const char *name, int fd, const char *access,
+                     int slot, const char *virtio) {
+    option(command, "-blockdev",
+           "driver=file,node-name=%s,filename=/proc/self/fd/%d,%s,locking=off", name, fd, access);
+    option(command, "-device", "virtio-blk-pci,addr=%d,drive=%s,werror=report,%s", slot, name,
+           virtio);
+}
+
 static void add_devices(cc_qemu_command *command, const cc_plan *plan) {
     /* A confidential guest refuses a device that would bypass its bounce buffers. */
     const char *virtio = cc_tee_is_simulated(plan->vm.tee) ? "disable-legacy=on"
@@ -86,10 +95,17 @@ static void add_devices(cc_qemu_command *command, const cc_plan *plan) {
     option(command, "-device", "virtio-serial-pci,addr=%d,max_ports=2,%s", CC_SERIAL_SLOT, virtio);
     option(command, "-device", "virtserialport,nr=1,chardev=channel,name=" CC_PORT_NAME);
     if (cc_plan_boots(plan, CC_VM_ROOT)) {
-        option(command, "-blockdev",
-               "driver=file,node-name=root,filename=/proc/self/fd/%d,read-only=on,locking=off",
-               CC_QEMU_FD_FILES + CC_VM_ROOT);
-        option(command, "-device", "virtio-blk-pci,addr=%d,drive=root,%s", CC_ROOT_SLOT, virtio);
+        add_disk(command, "root", CC_QEMU_FD_FILES + CC_VM_ROOT, "read-only=on", CC_ROOT_SLOT,
+                 virtio);
+    }
+    if (plan->vm.scratch_mib > 0) {
+        /* Nothing on it is of use after a crash, so it is never flushed. */
+        add_disk(command, "scratch", CC_QEMU_FD_SCRATCH, "cache.no-flush=on", CC_SCRATCH_SLOT,
+                 virtio);
+    }
+    if (cc_plan_boots(plan, CC_VM_TOOLS)) {
+        add_disk(command, "tools", CC_QEMU_FD_FILES + CC_VM_TOOLS, "read-only=on", CC_TOOLS_SLOT,
+                 virtio);
     }
 }
 

@@ -4,13 +4,14 @@
 
 #include "host/launcher/plan.h"
 
-#define CC_QEMU_ARGS_MAX 64
+#define CC_QEMU_ARGS_MAX 80
 
 enum {
     CC_QEMU_FD_CHANNEL = 3,
     CC_QEMU_FD_MONITOR,
     CC_QEMU_FD_UART,
-    CC_QEMU_FD_FILES, /* And the next three, by role. */
+    CC_QEMU_FD_SCRATCH,
+    CC_QEMU_FD_FILES, /* And the next four, by role. */
 };
 
 /* `CC_AUTO(cc_qemu_command) command = {0};` is empty. NULL follows the arguments. */

@@ -13,7 +13,7 @@
 
 static const char *const accel_names[] = {"auto", "kvm", "tcg"};
 static const char *const vmm_names[] = {"qemu", "libvirt"};
-static const char *const role_names[] = {"firmware", "kernel", "initramfs", "root"};
+static const char *const role_names[] = {"firmware", "kernel", "initramfs", "root", "tools"};
 static const char *const interface_names[] = {"both", "ioctl", "configfs", "none"};
 
 static bool find_name(const char *name, const char *what, const char *const *names, size_t count,
@@ -122,8 +122,9 @@ static bool check_files(const cc_vm_file files[CC_VM_FILE_COUNT], cc_error *err)
            check_range("kernel size", files[CC_VM_KERNEL].size, 1, max, err) &&
            check_range("initramfs size", files[CC_VM_INITRAMFS].size, 1, max, err) &&
            check_range("root size", files[CC_VM_ROOT].size, 0, CC_VM_ROOT_MAX, err) &&
-           (files[CC_VM_ROOT].size % SECTOR_SIZE == 0 ||
-            CC_FAIL(err, CC_ERR_USAGE, "the root image's size must be a multiple of %d bytes",
+           check_range("tools size", files[CC_VM_TOOLS].size, 0, max, err) &&
+           (((files[CC_VM_ROOT].size | files[CC_VM_TOOLS].size) % SECTOR_SIZE) == 0 ||
+            CC_FAIL(err, CC_ERR_USAGE, "a disk image's size must be a multiple of %d bytes",
                     SECTOR_SIZE));
 }
 
@@ -155,6 +156,7 @@ bool cc_vm_check(const cc_vm *vm, cc_error *err) {
     return check_range("number of CPUs", vm->cpus, 1, CC_VM_CPUS_MAX, err) &&
            check_range("memory in MiB", vm->memory_mib, CC_VM_MEMORY_MIN_MIB, CC_VM_MEMORY_MAX_MIB,
                        err) &&
+           check_range("scratch disk in MiB", vm->scratch_mib, 0, CC_VM_SCRATCH_MAX_MIB, err) &&
            check_cmdline(vm->cmdline, err) && check_files(vm->files, err) && check_tee(vm, err);
 }
 
@@ -186,12 +188,12 @@ bool cc_vm_to_json(const cc_vm *vm, json_t **out, cc_error *err) {
         }
     }
     cc_bytes host_data = {vm->host_data, cc_tee_host_data_size(vm->tee)};
-    return cc_json_pack(out, err, "{s:s, s:s, s:s, s:I, s:I, s:o, s:b, s:s, s:O, s:O*}", "tee",
+    return cc_json_pack(out, err, "{s:s, s:s, s:s, s:I, s:I, s:I, s:o, s:b, s:s, s:O, s:O*}", "tee",
                         cc_tee_name(vm->tee), "accel", cc_accel_name(vm->accel), "vmm",
                         cc_vmm_name(vm->vmm), "cpus", (json_int_t)vm->cpus, "memory_mib",
-                        (json_int_t)vm->memory_mib, "host_data", cc_json_hex(host_data), "debug",
-                        vm->debug, "cmdline", vm->cmdline, "files", files, "simulation",
-                        simulation);
+                        (json_int_t)vm->memory_mib, "scratch_mib", (json_int_t)vm->scratch_mib,
+                        "host_data", cc_json_hex(host_data), "debug", vm->debug, "cmdline",
+                        vm->cmdline, "files", files, "simulation", simulation);
 }
 
 static bool narrow(const char *field, json_int_t value, uint32_t *out, cc_error *err) {
@@ -204,12 +206,15 @@ static bool narrow(const char *field, json_int_t value, uint32_t *out, cc_error 
 
 static bool files_from_json(json_t *json, cc_vm_file out[CC_VM_FILE_COUNT], cc_error *err) {
     json_t *files[CC_VM_FILE_COUNT] = {0};
-    if (!cc_json_unpack(json, "the VM's files", err, "{s:o, s:o, s:o, s?o!}", role_names[0],
+    if (!cc_json_unpack(json, "the VM's files", err, "{s:o, s:o, s:o, s?o, s?o!}", role_names[0],
                         &files[0], role_names[1], &files[1], role_names[2], &files[2],
-                        role_names[3], &files[3])) {
+                        role_names[3], &files[3], role_names[4], &files[4])) {
         return false;
     }
-    for (size_t role = 0; role < CC_VM_FILE_COUNT && files[role] != NULL; role++) {
+    for (size_t role = 0; role < CC_VM_FILE_COUNT; role++) {
+        if (files[role] == NULL) {
+            continue;
+        }
         const char *sha256 = NULL;
         json_int_t size = 0;
         if (!cc_json_unpack(files[role], role_names[role], err, "{s:s, s:I!}", "sha256", &sha256,
@@ -248,19 +253,21 @@ static bool simulation_from_json(json_t *json, cc_vm_simulation *out, cc_error *
 bool cc_vm_from_json(json_t *json, cc_vm *out, cc_error *err) {
     struct {
         const char *tee, *accel, *vmm, *host_data, *cmdline;
-        json_int_t cpus, memory_mib;
+        json_int_t cpus, memory_mib, scratch_mib;
         int debug;
         json_t *files, *simulation;
     } in = {0};
     cc_vm vm = {0};
     if (!cc_json_unpack(json, "the VM description", err,
-                        "{s:s, s:s, s:s, s:I, s:I, s:s, s:b, s:s, s:o, s?o!}", "tee", &in.tee,
+                        "{s:s, s:s, s:s, s:I, s:I, s?I, s:s, s:b, s:s, s:o, s?o!}", "tee", &in.tee,
                         "accel", &in.accel, "vmm", &in.vmm, "cpus", &in.cpus, "memory_mib",
-                        &in.memory_mib, "host_data", &in.host_data, "debug", &in.debug, "cmdline",
-                        &in.cmdline, "files", &in.files, "simulation", &in.simulation) ||
+                        &in.memory_mib, "scratch_mib", &in.scratch_mib, "host_data", &in.host_data,
+                        "debug", &in.debug, "cmdline", &in.cmdline, "files", &in.files,
+                        "simulation", &in.simulation) ||
         !cc_tee_parse(in.tee, &vm.tee, err) || !cc_accel_parse(in.accel, &vm.accel, err) ||
         !cc_vmm_parse(in.vmm, &vm.vmm, err) || !narrow("number of CPUs", in.cpus, &vm.cpus, err) ||
         !narrow("memory", in.memory_mib, &vm.memory_mib, err) ||
+        !narrow("scratch disk", in.scratch_mib, &vm.scratch_mib, err) ||
         !cc_hex_decode_exact(in.host_data, "host_data", cc_tee_host_data_size(vm.tee), vm.host_data,
                              err) ||
         !check_range("command line length", strlen(in.cmdline), 0, sizeof vm.cmdline - 1, err) ||

@@ -14,6 +14,7 @@
 #define CC_VM_DIGEST_SIZE 32
 #define CC_VM_BOOT_FILE_MAX ((uint64_t)256 << 20) /* Firmware, kernel and initramfs, each. */
 #define CC_VM_ROOT_MAX ((uint64_t)64 << 30)
+#define CC_VM_SCRATCH_MAX_MIB 65536
 #define CC_VM_THROTTLE_MAX 1000
 
 /* Without these two features a guest copies memory by words, not by bytes, which TCG runs faster.
@@ -43,7 +44,8 @@ typedef enum {
     CC_VM_FIRMWARE, /* In simulation it is measured and not run. */
     CC_VM_KERNEL,
     CC_VM_INITRAMFS,
-    CC_VM_ROOT, /* The read-only /dev/vda, a multiple of 512 bytes. Size 0: no disk. */
+    CC_VM_ROOT,  /* The read-only /dev/vda, a multiple of 512 bytes. Size 0: no disk. */
+    CC_VM_TOOLS, /* The same, after the scratch disk: /dev/vdc. */
     CC_VM_FILE_COUNT,
 } cc_vm_role;
 
@@ -81,6 +83,7 @@ typedef struct {
     cc_vmm vmm;
     uint32_t cpus;
     uint32_t memory_mib;
+    uint32_t scratch_mib; /* The writable /dev/vdb, empty and gone with the VM. 0: no disk. */
     uint8_t host_data[CC_VM_HOST_DATA_MAX]; /* The first cc_tee_host_data_size() bytes count. */
     bool debug; /* Lets the host debug the guest. Refused for real TDX, as QEMU refuses it. */
     char cmdline[CC_VM_CMDLINE_SIZE]; /* Printable ASCII. */

@@ -61,7 +61,7 @@ static bool launch(rogue *self, cc_error *err) {
     if (!cc_link_read_launch(LINK, CC_NEVER, &self->vm, err) || !choose_host_data(self, err)) {
         return false;
     }
-    int files[CC_VM_FILE_COUNT] = {-1, -1, -1, -1};
+    int files[CC_VM_FILE_COUNT] = {-1, -1, -1, -1, -1};
     for (size_t role = 0; role < CC_VM_ROOT; role++) {
         files[role] = memfd_create("file", 0);
         if (!cc_link_fetch_file(LINK, LINK, &self->vm.files[role], files[role], PATIENCE_MS, err)) {

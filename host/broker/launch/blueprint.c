@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "host/broker/guest/scratch.h"
+
 #define IMAGE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
 #define IMAGE_FORMAT 1
 
@@ -21,6 +23,7 @@ static bool use_release(cc_blueprint *blueprint, const cc_broker *broker, const 
     use_file(blueprint, CC_VM_FIRMWARE, &guest.firmware);
     use_file(blueprint, CC_VM_KERNEL, &guest.kernel);
     use_file(blueprint, CC_VM_INITRAMFS, &guest.initramfs);
+    use_file(blueprint, CC_VM_TOOLS, &guest.tools);
     _Static_assert(CC_MEASURE_MAX_CMDLINE < CC_VM_CMDLINE_SIZE, "a release's command line fits");
     (void)snprintf(blueprint->vm.cmdline, sizeof blueprint->vm.cmdline, "%s", guest.cmdline);
     return true;
@@ -57,6 +60,15 @@ static bool use_image(cc_blueprint *blueprint, const char *name, cc_error *err) 
            cc_vm_file_describe(disk->text, &blueprint->vm.files[CC_VM_ROOT], err);
 }
 
+static bool use_scratch(cc_blueprint *blueprint, uint32_t asked_mib, cc_error *err) {
+    cc_vm *vm = &blueprint->vm;
+    CC_AUTO(json_t) *scratch = NULL;
+    return cc_scratch_size(vm->memory_mib, asked_mib, &vm->scratch_mib, err) &&
+           cc_scratch_describe(vm->memory_mib, vm->scratch_mib, &scratch, err) &&
+           cc_json_pack(&blueprint->disks, err, "{s:O, s:O}", "root", blueprint->root, "scratch",
+                        scratch);
+}
+
 bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker, const cc_spec *spec,
                        cc_error *err) {
     blueprint->vm = (cc_vm){.tee = spec->tee,
@@ -66,6 +78,7 @@ bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker, const c
                             .memory_mib = spec->memory_mib};
     size_t size = cc_tee_host_data_size(spec->tee);
     if (!use_release(blueprint, broker, spec, err) || !use_image(blueprint, spec->image, err) ||
+        !use_scratch(blueprint, 0, err) ||
         !cc_random(blueprint->launch_id, sizeof blueprint->launch_id, err) ||
         !cc_binding_of_launch(&broker->ca, blueprint->launch_id, size, blueprint->vm.host_data,
                               err)) {
@@ -78,4 +91,5 @@ bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker, const c
 void cc_blueprint_drop(cc_blueprint *blueprint) {
     cc_trusted_release_drop(&blueprint->trusted);
     json_decref(CC_MOVE(blueprint->root));
+    json_decref(CC_MOVE(blueprint->disks));
 }

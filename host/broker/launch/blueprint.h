@@ -13,7 +13,8 @@ typedef struct {
     char host_data_hex[CC_HEX_SIZE(CC_VM_HOST_DATA_MAX)];
     cc_vm vm;
     cc_path paths[CC_VM_FILE_COUNT];
-    json_t *root; /* The image's dm-verity parameters, for the guest. */
+    json_t *root;  /* The image's dm-verity parameters, for the guest. */
+    json_t *disks; /* The session's: that, and the empty scratch disk. */
 } cc_blueprint;
 
 CC_MUST_USE bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker,

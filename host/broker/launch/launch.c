@@ -85,7 +85,7 @@ bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, int link, SSL
         !cc_judge_guest(broker, &expected, &started, &answer, &verdict, err)) {
         return CC_FAIL_CONTEXT(err, "attestation failed");
     }
-    if (!cc_opening_start_session(channel, blueprint.root, boot_deadline(spec), err)) {
+    if (!cc_opening_start_session(channel, blueprint.disks, boot_deadline(spec), err)) {
         return blame(spec, "the attested guest", "the session did not start", err);
     }
     if (!describe(spec, &blueprint, &started, &answer, verdict, attestation, err)) {

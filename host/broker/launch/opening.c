@@ -82,13 +82,13 @@ bool cc_opening_challenge(SSL *tls, const uint8_t launch_id[CC_LAUNCH_ID_SIZE],
            cc_buffer_append(&answer->evidence, in, err);
 }
 
-bool cc_opening_start_session(SSL *tls, json_t *root, cc_deadline deadline, cc_error *err) {
+bool cc_opening_start_session(SSL *tls, json_t *disks, cc_deadline deadline, cc_error *err) {
     struct timespec now = {0};
     (void)clock_gettime(CLOCK_REALTIME, &now);
     CC_AUTO(json_t) *session = NULL;
     CC_AUTO(cc_buffer) payload = {0};
     return cc_json_pack(&session, err, "{s:I, s:O}", "time_ms",
-                        (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000, "root", root) &&
+                        (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000, "disks", disks) &&
            cc_json_dump(session, JSON_COMPACT, &payload, err) &&
            cc_tls_send(tls, CC_OPENING_SESSION, cc_buffer_bytes(&payload), deadline, err) &&
            receive(tls, CC_OPENING_READY, "the guest could not start its workload", deadline,

@@ -25,7 +25,7 @@ CC_MUST_USE bool cc_opening_challenge(SSL *tls, const uint8_t launch_id[CC_LAUNC
                                       cc_deadline deadline, cc_answer *answer, cc_error *err);
 
 /* For an accepted guest only: sends the time and `root`, and waits until its workload is up. */
-CC_MUST_USE bool cc_opening_start_session(SSL *tls, json_t *root, cc_deadline deadline,
+CC_MUST_USE bool cc_opening_start_session(SSL *tls, json_t *disks, cc_deadline deadline,
                                           cc_error *err);
 
 #endif

@@ -28,8 +28,8 @@ typedef struct {
 
 typedef struct {
     char *const *argv; /* argv[0] is the program's absolute path. The environment is empty. */
-    /* fds[n] becomes descriptor n, unless it is -1. No other is inherited. The program may read
-     * those that are regular files as /proc/self/fd/n too. */
+    /* fds[n] becomes descriptor n, unless it is -1. No other is inherited. The program may open
+     * those that are regular files again, in the same mode, as /proc/self/fd/n. */
     int fds[CC_CONFINE_FDS_MAX];
     cc_reach reach[CC_REACH_MAX];
     size_t reach_count;

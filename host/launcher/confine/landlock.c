@@ -63,8 +63,12 @@ bool cc_landlock_apply(const cc_confinement *confinement, cc_error *err) {
     }
     for (int fd = 0; fd < CC_CONFINE_FDS_MAX; fd++) {
         struct stat status;
+        uint64_t access = LANDLOCK_ACCESS_FS_READ_FILE;
+        if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR) {
+            access |= LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_FS_TRUNCATE;
+        }
         if (confinement->fds[fd] >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-            !allow(ruleset, fd, LANDLOCK_ACCESS_FS_READ_FILE, err)) {
+            !allow(ruleset, fd, access & denied.handled_access_fs, err)) {
             return false;
         }
     }
