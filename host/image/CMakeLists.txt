@@ -14,7 +14,9 @@ add_executable(cc-unpack unpack/main.c)
 target_link_libraries(cc-unpack PRIVATE cc_image_unpack)
 install(TARGETS cc-unpack)
 
-add_library(cc_image STATIC base.c convert.c feed.c progress.c)
+add_library(cc_image STATIC base.c convert.c feed.c progress.c
+    registry/challenge.c registry/credentials.c registry/pull.c registry/reference.c
+    registry/session.c registry/transfer.c)
 target_link_libraries(cc_image PUBLIC cc_image_oci cc_launcher curl)
 
 if(NOT CC_SANITIZE AND NOT CC_FUZZ) # Those builds use the plain one's share folder.

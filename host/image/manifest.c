@@ -4,11 +4,6 @@
 
 #include "host/image/description.h"
 
-static const char *text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text != NULL ? text : "";
-}
-
 static bool read_descriptor(json_t *value, cc_oci_descriptor *out, cc_error *err) {
     const char *digest = NULL;
     json_int_t size = 0;
@@ -23,8 +18,8 @@ static bool read_descriptor(json_t *value, cc_oci_descriptor *out, cc_error *err
 }
 
 static bool is_our_platform(const json_t *platform) {
-    return strcmp(text_of(platform, "os"), "linux") == 0 &&
-           strcmp(text_of(platform, "architecture"), "amd64") == 0;
+    return strcmp(cc_json_text(platform, "os"), "linux") == 0 &&
+           strcmp(cc_json_text(platform, "architecture"), "amd64") == 0;
 }
 
 bool cc_oci_name_matches(const char *name, const char *ref) {
@@ -39,8 +34,8 @@ bool cc_oci_name_matches(const char *name, const char *ref) {
 
 static const char *name_of(const json_t *entry) {
     const json_t *notes = json_object_get(entry, "annotations");
-    const char *full = text_of(notes, "io.containerd.image.name");
-    return full[0] != '\0' ? full : text_of(notes, "org.opencontainers.image.ref.name");
+    const char *full = cc_json_text(notes, "io.containerd.image.name");
+    return full[0] != '\0' ? full : cc_json_text(notes, "org.opencontainers.image.ref.name");
 }
 
 static bool is_candidate(const json_t *entry, const char *ref) {
@@ -51,7 +46,7 @@ static bool is_candidate(const json_t *entry, const char *ref) {
 
 /* amd64's variants, v1 to v4, need ever more of the processor. */
 static const char *variant_of(const json_t *entry) {
-    return text_of(json_object_get(entry, "platform"), "variant");
+    return cc_json_text(json_object_get(entry, "platform"), "variant");
 }
 
 static bool fail_listing(const json_t *entries, const char *problem, cc_error *err) {
@@ -60,8 +55,8 @@ static bool fail_listing(const json_t *entries, const char *problem, cc_error *e
         const json_t *entry = json_array_get(entries, i);
         const json_t *platform = json_object_get(entry, "platform");
         if (!cc_buffer_printf(&list, err, "%s%s", i > 0 ? ", " : "", name_of(entry)) ||
-            (platform != NULL && !cc_buffer_printf(&list, err, "(%s/%s)", text_of(platform, "os"),
-                                                   text_of(platform, "architecture")))) {
+            (platform != NULL && !cc_buffer_printf(&list, err, "(%s/%s)", cc_json_text(platform, "os"),
+                                                   cc_json_text(platform, "architecture")))) {
             return false;
         }
     }
@@ -76,7 +71,7 @@ static bool choose(const json_t *entries, const char *ref, cc_oci_descriptor *ou
             continue;
         }
         if (best != NULL && strcmp(name_of(entry), name_of(best)) != 0 &&
-            strcmp(text_of(entry, "digest"), text_of(best, "digest")) != 0) {
+            strcmp(cc_json_text(entry, "digest"), cc_json_text(best, "digest")) != 0) {
             return fail_listing(entries, "the index has several images: choose one with --ref",
                                 err);
         }
@@ -94,7 +89,7 @@ static bool choose(const json_t *entries, const char *ref, cc_oci_descriptor *ou
 }
 
 static bool read_layer(json_t *value, cc_oci_descriptor *out, cc_error *err) {
-    const char *type = text_of(value, "mediaType");
+    const char *type = cc_json_text(value, "mediaType");
     if (strstr(type, ".tar") == NULL || strstr(type, "+encrypted") != NULL) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "a layer is of the type \"%.100s\", not plain tar",
                        type);
@@ -158,7 +153,7 @@ bool cc_oci_config_read(json_t *document, size_t layer_count, cc_oci_digest *dif
     if (!is_our_platform(document)) {
         return CC_FAIL(err, CC_ERR_USAGE,
                        "the image is for %.32s/%.32s: build or pull it with --platform linux/amd64",
-                       text_of(document, "os"), text_of(document, "architecture"));
+                       cc_json_text(document, "os"), cc_json_text(document, "architecture"));
     }
     const json_t *ids = json_object_get(json_object_get(document, "rootfs"), "diff_ids");
     if (json_array_size(ids) != layer_count) {
@@ -173,8 +168,8 @@ bool cc_oci_config_read(json_t *document, size_t layer_count, cc_oci_digest *dif
         }
     }
     const json_t *run = json_object_get(document, "config");
-    const char *user = text_of(run, "User");
-    const char *workdir = text_of(run, "WorkingDir");
+    const char *user = cc_json_text(run, "User");
+    const char *workdir = cc_json_text(run, "WorkingDir");
     CC_AUTO(json_t) *made = NULL;
     if (!cc_json_pack(&made, err, "{s:{},s:s,s:s+}", "env", "user", user[0] != '\0' ? user : "root",
                       "workdir", workdir[0] == '/' || workdir[0] == '\0' ? "" : "/", workdir) ||
