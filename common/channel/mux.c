@@ -10,15 +10,47 @@
 
 #define RECORD_SIZE 16384
 #define RECORDS_PER_TURN 16 /* Then the descriptors get their turn. */
+#define FRAME_HEADER_SIZE 9 /* RFC 9113, 4.1. */
+/* Whole records. It is also the longest that one stream keeps the others waiting. */
+#define FRAME_SIZE (8 * RECORD_SIZE - FRAME_HEADER_SIZE)
+#define IDLE_MS 1000 /* After so long without traffic, empty buffers are given back. */
 #define SERVICE_HEADER "service"
 
 CC_DEFINE_DROP(nghttp2_option, nghttp2_option_del)
 CC_DEFINE_DROP(nghttp2_session_callbacks, nghttp2_session_callbacks_del)
 
+/* Bytes that are taken from the front without moving the rest. */
+typedef struct {
+    cc_buffer buffer;
+    size_t taken;
+} queue;
+
+static cc_bytes queued(const queue *self) {
+    return self->buffer.len == 0
+               ? (cc_bytes){0}
+               : (cc_bytes){self->buffer.data + self->taken, self->buffer.len - self->taken};
+}
+
+/* The rest is moved once it is the smaller part, so the buffer stays within twice the queue. */
+static void dequeue(queue *self, size_t len) {
+    self->taken += len;
+    if (self->taken >= self->buffer.len - self->taken) {
+        cc_buffer_consume(&self->buffer, self->taken);
+        self->taken = 0;
+    }
+}
+
+static void shrink(queue *self) {
+    if (self->buffer.len == 0) {
+        cc_buffer_drop(&self->buffer);
+    }
+}
+
 typedef struct {
     int32_t id; /* 0 in a free slot. */
     int fd;
-    cc_buffer inbound;  /* Received and not yet taken by fd: at most one window. */
+    queue inbound;      /* Received and not yet taken by fd: at most one window. */
+    bool hung_up;       /* fd has, after the peer's end. What it still holds is being sent. */
     bool awaits_input;  /* nghttp2 would send, and fd had nothing to read. */
     bool inbound_ended; /* The peer will send no more. */
     bool finished;      /* nghttp2 has forgotten it; it stays until `inbound` is delivered. */
@@ -29,12 +61,14 @@ struct cc_mux {
     nghttp2_session *session;
     cc_mux_accept *accept;
     void *context;
-    cc_buffer outbound; /* Frames that TLS has not taken yet. */
+    queue outbound; /* Frames that TLS has not taken yet. */
+    bool rested;    /* No buffer has been used since they were given back. */
+    size_t used;    /* The slots from this one on are free. */
     stream streams[CC_MUX_MAX_STREAMS];
 };
 
 static stream *find(cc_mux *mux, int32_t id) {
-    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+    for (size_t i = 0; i < mux->used; i++) {
         if (mux->streams[i].id == id) {
             return &mux->streams[i];
         }
@@ -42,9 +76,16 @@ static stream *find(cc_mux *mux, int32_t id) {
     return NULL;
 }
 
+static stream *free_slot(cc_mux *mux) {
+    if (find(mux, 0) == NULL && mux->used < CC_COUNT(mux->streams)) {
+        mux->streams[mux->used++] = (stream){.fd = -1};
+    }
+    return find(mux, 0);
+}
+
 static void release(stream *self) {
     cc_close(&self->fd);
-    cc_buffer_drop(&self->inbound);
+    cc_buffer_drop(&self->inbound.buffer);
     *self = (stream){.fd = -1};
 }
 
@@ -54,31 +95,53 @@ static int cancel(cc_mux *mux, int32_t id) {
 
 /* Writes what the descriptor takes, and only for that much gives the peer new credit. */
 static void deliver(cc_mux *mux, stream *self) {
-    if (self->inbound.len > 0) {
-        ssize_t count = cc_io_try_write(self->fd, cc_buffer_bytes(&self->inbound));
+    cc_bytes pending = queued(&self->inbound);
+    if (pending.len > 0) {
+        ssize_t count = cc_io_try_write(self->fd, pending);
         if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
             return;
         }
-        size_t gone = count < 0 ? self->inbound.len : (size_t)count; /* No reader: discard. */
-        cc_buffer_consume(&self->inbound, gone);
+        size_t gone = count < 0 ? pending.len : (size_t)count; /* No reader: discard. */
+        dequeue(&self->inbound, gone);
         (void)nghttp2_session_consume_stream(mux->session, self->id, gone);
     }
-    if (self->inbound.len == 0 && self->finished) {
+    if (queued(&self->inbound).len == 0 && self->finished) {
         release(self);
-    } else if (self->inbound.len == 0 && self->inbound_ended) {
+    } else if (queued(&self->inbound).len == 0 && self->inbound_ended) {
         (void)shutdown(self->fd, SHUT_WR);
     }
 }
 
-static ssize_t on_data_wanted(nghttp2_session *session, int32_t id, uint8_t *data, size_t len,
-                              uint32_t *flags, nghttp2_data_source *source, void *mux) {
+/* nghttp2 cuts this down to the windows. */
+static ssize_t on_length_wanted(nghttp2_session *session, uint8_t type, int32_t id,
+                                int32_t connection_window, int32_t stream_window,
+                                uint32_t frame_max, void *mux) {
     (void)session;
+    (void)type;
+    (void)id;
+    (void)connection_window;
+    (void)stream_window;
+    (void)frame_max;
+    (void)mux;
+    return FRAME_SIZE;
+}
+
+/* Reads straight into `outbound`, behind room for the header that on_data_framed() is given next.
+ * An emulated guest pays dearly for each copy. */
+// NOLINTNEXTLINE(readability-non-const-parameter)
+static ssize_t on_data_wanted(nghttp2_session *session, int32_t id, uint8_t *unused, size_t len,
+                              uint32_t *flags, nghttp2_data_source *source, void *context) {
+    (void)session;
+    (void)unused;
     (void)source;
+    cc_mux *mux = context;
+    cc_buffer *out = &mux->outbound.buffer;
     stream *self = find(mux, id);
-    if (self == NULL) {
+    cc_error ignored;
+    if (self == NULL || !cc_buffer_reserve(out, FRAME_HEADER_SIZE + len, &ignored)) {
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     }
-    ssize_t count = read(self->fd, data, len);
+    ssize_t count = read(self->fd, out->data + out->len + FRAME_HEADER_SIZE, len);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
         self->awaits_input = true;
         return NGHTTP2_ERR_DEFERRED;
@@ -87,7 +150,19 @@ static ssize_t on_data_wanted(nghttp2_session *session, int32_t id, uint8_t *dat
         *flags |= NGHTTP2_DATA_FLAG_EOF;
         return 0;
     }
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     return count;
+}
+
+static int on_data_framed(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
+                          size_t len, nghttp2_data_source *source, void *context) {
+    (void)session;
+    (void)frame;
+    (void)source;
+    cc_buffer *out = &((cc_mux *)context)->outbound.buffer;
+    memcpy(out->data + out->len, header, FRAME_HEADER_SIZE);
+    cc_buffer_set_len(out, out->len + FRAME_HEADER_SIZE + len);
+    return NGHTTP2_ERR_PAUSE; /* gather() decides whether there is room for another. */
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data,
@@ -97,8 +172,9 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     cc_error ignored;
     /* The connection's credit returns at once, or one stalled stream would hold up the rest. */
     if (nghttp2_session_consume_connection(session, len) != 0 ||
-        (self != NULL && (self->inbound.len + len > CC_MUX_WINDOW ||
-                          !cc_buffer_append(&self->inbound, (cc_bytes){data, len}, &ignored)))) {
+        (self != NULL &&
+         (queued(&self->inbound).len + len > CC_MUX_WINDOW ||
+          !cc_buffer_append(&self->inbound.buffer, (cc_bytes){data, len}, &ignored)))) {
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     }
     return 0;
@@ -131,7 +207,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     (void)flags;
     cc_mux *mux = context;
     int32_t id = frame->hd.stream_id;
-    stream *slot = find(mux, 0);
+    stream *slot = free_slot(mux);
     if (mux->accept == NULL || slot == NULL || find(mux, id) != NULL || value_len != 1 ||
         !cc_bytes_equal((cc_bytes){name, name_len}, cc_bytes_of_text(SERVICE_HEADER))) {
         return 0; /* on_frame() cancels a stream that has no descriptor. */
@@ -172,6 +248,8 @@ static bool start_session(cc_mux *mux) {
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
+    nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, on_length_wanted);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, on_data_framed);
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_http_messaging(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
@@ -180,6 +258,7 @@ static bool start_session(cc_mux *mux) {
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, CC_MUX_WINDOW},
+        {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, FRAME_SIZE},
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, CC_MUX_MAX_STREAMS},
     };
     __auto_type create =
@@ -194,10 +273,9 @@ bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_mux **out, cc
     if (mux == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    *mux = (cc_mux){.tls = tls, .accept = accept, .context = context};
-    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
-        mux->streams[i].fd = -1;
-    }
+    mux->tls = tls;
+    mux->accept = accept;
+    mux->context = context;
     if (!start_session(mux)) {
         return CC_FAIL_MEMORY(err);
     }
@@ -210,16 +288,16 @@ void cc_mux_free(cc_mux *mux) {
         return;
     }
     nghttp2_session_del(mux->session);
-    for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
+    for (size_t i = 0; i < mux->used; i++) {
         release(&mux->streams[i]);
     }
-    cc_buffer_drop(&mux->outbound);
+    cc_buffer_drop(&mux->outbound.buffer);
     free(mux);
 }
 
 bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err) {
     CC_AUTO_CLOSE int owned = fd;
-    stream *slot = find(mux, 0);
+    stream *slot = free_slot(mux);
     if (slot == NULL) {
         return CC_FAIL(err, CC_ERR_LIMIT, "a guest has at most %d streams", CC_MUX_MAX_STREAMS);
     }
@@ -239,14 +317,17 @@ bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err) {
 
 /* Fills a TLS record with frames, as far as there are any. */
 static bool gather(cc_mux *mux, cc_error *err) {
-    while (mux->outbound.len < RECORD_SIZE) {
+    cc_buffer *out = &mux->outbound.buffer;
+    for (size_t before = SIZE_MAX;
+         out->len != before && queued(&mux->outbound).len < RECORD_SIZE;) {
+        before = out->len;
         const uint8_t *data = NULL;
         ssize_t len = nghttp2_session_mem_send(mux->session, &data);
-        if (len <= 0) {
-            return len == 0 || CC_FAIL(err, CC_ERR_INTERNAL, "the multiplexer failed: %s",
-                                       nghttp2_strerror((int)len));
+        if (len < 0) {
+            return CC_FAIL(err, CC_ERR_INTERNAL, "the multiplexer failed: %s",
+                           nghttp2_strerror((int)len));
         }
-        if (!cc_buffer_append(&mux->outbound, (cc_bytes){data, (size_t)len}, err)) {
+        if (len > 0 && !cc_buffer_append(out, (cc_bytes){data, (size_t)len}, err)) {
             return false;
         }
     }
@@ -259,31 +340,31 @@ static bool send_turn(cc_mux *mux, short *events, cc_error *err) {
         if (!gather(mux, err)) {
             return false;
         }
-        if (mux->outbound.len == 0) {
+        cc_bytes pending = queued(&mux->outbound);
+        if (pending.len == 0) {
             *events = 0;
             return true;
         }
         size_t sent = 0;
-        if (SSL_write_ex(mux->tls, mux->outbound.data, mux->outbound.len, &sent) != 1) {
+        if (SSL_write_ex(mux->tls, pending.data, pending.len, &sent) != 1) {
             return cc_tls_would_block(mux->tls, 0, events, err);
         }
-        cc_buffer_consume(&mux->outbound, sent);
+        dequeue(&mux->outbound, sent);
     }
     *events = POLLOUT;
     return true;
 }
 
 /* Without read-ahead, TLS keeps back no whole record, so poll() tells when to call this. */
-static bool receive_turn(cc_mux *mux, cc_error *err) {
+static bool receive_records(cc_mux *mux, uint8_t record[RECORD_SIZE], size_t *most, cc_error *err) {
     for (int i = 0; i < RECORDS_PER_TURN; i++) {
-        uint8_t record[RECORD_SIZE];
         size_t got = 0;
-        if (SSL_read_ex(mux->tls, record, sizeof record, &got) != 1) {
+        if (SSL_read_ex(mux->tls, record, RECORD_SIZE, &got) != 1) {
             short events = 0;
             return cc_tls_would_block(mux->tls, 0, &events, err);
         }
+        *most = got > *most ? got : *most;
         ssize_t used = nghttp2_session_mem_recv(mux->session, record, got);
-        explicit_bzero(record, got);
         if (used < 0) {
             return CC_FAIL(err, CC_ERR_MALFORMED, "the other end broke the stream protocol: %s",
                            nghttp2_strerror((int)used));
@@ -292,19 +373,32 @@ static bool receive_turn(cc_mux *mux, cc_error *err) {
     return true;
 }
 
+static bool receive_turn(cc_mux *mux, cc_error *err) {
+    uint8_t record[RECORD_SIZE] __attribute__((uninitialized));
+    size_t most = 0;
+    bool whole = receive_records(mux, record, &most, err);
+    explicit_bzero(record, most);
+    return whole;
+}
+
 static struct pollfd interest(const cc_mux *mux, const stream *self) {
-    int events = (self->awaits_input ? POLLIN : 0) | (self->inbound.len > 0 ? POLLOUT : 0);
-    /* The broker always listens for a hang-up. A guest must not: it has output left to send. */
-    return (struct pollfd){events != 0 || mux->accept == NULL ? self->fd : -1, (short)events, 0};
+    int events = (self->awaits_input ? POLLIN : 0) | (queued(&self->inbound).len > 0 ? POLLOUT : 0);
+    /* The broker listens for a hang-up. A guest must not: it has output left to send. */
+    bool listens = mux->accept == NULL && !self->hung_up;
+    return (struct pollfd){events != 0 || listens ? self->fd : -1, (short)events, 0};
 }
 
 static void serve(cc_mux *mux, stream *self, short events) {
     if (mux->accept == NULL && (events & (POLLHUP | POLLERR)) != 0) {
-        if (!self->finished) {
-            (void)cancel(mux, self->id);
+        /* After the peer's end, a half-close looks the same, and its last bytes are wanted. */
+        self->hung_up = self->inbound_ended && !self->finished;
+        if (!self->hung_up) {
+            if (!self->finished) {
+                (void)cancel(mux, self->id);
+            }
+            release(self);
+            return;
         }
-        release(self);
-        return;
     }
     if (self->awaits_input && (events & ~POLLOUT) != 0) {
         self->awaits_input = false;
@@ -315,8 +409,41 @@ static void serve(cc_mux *mux, stream *self, short events) {
     }
 }
 
+static void rest(cc_mux *mux) {
+    shrink(&mux->outbound);
+    for (size_t i = 0; i < mux->used; i++) {
+        shrink(&mux->streams[i].inbound);
+    }
+    mux->rested = true;
+}
+
+enum {
+    WAKE,
+    PEER,
+    FIRST_STREAM
+};
+
+static bool await_events(cc_mux *mux, struct pollfd *polled, cc_deadline deadline, cc_error *err) {
+    while (mux->used > 0 && mux->streams[mux->used - 1].id == 0) {
+        mux->used--;
+    }
+    for (size_t i = 0; i < mux->used; i++) {
+        polled[FIRST_STREAM + i] = interest(mux, &mux->streams[i]);
+    }
+    int left_ms = cc_deadline_left_ms(deadline);
+    bool may_rest = !mux->rested && (left_ms < 0 || left_ms > IDLE_MS);
+    int ready = poll(polled, FIRST_STREAM + mux->used, may_rest ? IDLE_MS : left_ms);
+    if (ready == 0) {
+        rest(mux);
+    } else {
+        mux->rested = false;
+    }
+    return ready >= 0 || errno == EINTR || CC_FAIL_ERRNO(err, "cannot wait for the streams");
+}
+
 bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err) {
     ERR_clear_error();
+    struct pollfd polled[FIRST_STREAM + CC_MUX_MAX_STREAMS] __attribute__((uninitialized));
     while (cc_deadline_left_ms(deadline) != 0) {
         short send_events = 0;
         if (!send_turn(mux, &send_events, err)) {
@@ -325,26 +452,20 @@ bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err) {
         if (send_events == 0 && !nghttp2_session_want_read(mux->session)) {
             return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the stream session was ended");
         }
-        struct pollfd polled[2 + CC_MUX_MAX_STREAMS];
-        polled[0] = (struct pollfd){wake_fd, POLLIN, 0};
-        polled[1] = (struct pollfd){SSL_get_fd(mux->tls), (short)(POLLIN | send_events), 0};
-        size_t count = 0;
-        for (size_t i = 0; i < CC_COUNT(mux->streams); i++) {
-            polled[2 + i] = interest(mux, &mux->streams[i]);
-            count = polled[2 + i].fd >= 0 ? i + 1 : count;
-        }
-        if (poll(polled, 2 + count, cc_deadline_left_ms(deadline)) < 0 && errno != EINTR) {
-            return CC_FAIL_ERRNO(err, "cannot wait for the streams");
-        }
-        for (size_t i = 0; i < count; i++) {
-            if (polled[2 + i].revents != 0) {
-                serve(mux, &mux->streams[i], polled[2 + i].revents);
-            }
-        }
-        if ((polled[1].revents & ~POLLOUT) != 0 && !receive_turn(mux, err)) {
+        polled[WAKE] = (struct pollfd){wake_fd, POLLIN, 0};
+        polled[PEER] = (struct pollfd){SSL_get_fd(mux->tls), (short)(POLLIN | send_events), 0};
+        if (!await_events(mux, polled, deadline, err)) {
             return false;
         }
-        if (polled[0].revents != 0) {
+        for (size_t i = 0; i < mux->used; i++) {
+            if (polled[FIRST_STREAM + i].revents != 0) {
+                serve(mux, &mux->streams[i], polled[FIRST_STREAM + i].revents);
+            }
+        }
+        if ((polled[PEER].revents & ~POLLOUT) != 0 && !receive_turn(mux, err)) {
+            return false;
+        }
+        if (polled[WAKE].revents != 0) {
             return true;
         }
     }

@@ -3,13 +3,14 @@
  * Each stream is joined to a descriptor at both ends, and its bytes flow only as fast as the far
  * descriptor takes them, so a stalled stream holds one window and delays no other. The end of
  * input is passed on as a half-close. The broker opens streams; closing its descriptor cancels
- * one. A multiplexer belongs to one thread. */
+ * one, unless the guest has ended its half: then all that was written is still sent.
+ * A multiplexer belongs to one thread. */
 #ifndef CC_COMMON_CHANNEL_MUX_H
 #define CC_COMMON_CHANNEL_MUX_H
 
 #include "common/channel/tls.h"
 
-#define CC_MUX_MAX_STREAMS 128
+#define CC_MUX_MAX_STREAMS 512
 #define CC_MUX_WINDOW (512 << 10)
 
 typedef struct cc_mux cc_mux;

@@ -193,6 +193,31 @@ static void check_half_close_and_cancel(muxes *both) {
     assert_int_equal(write(far, "late", 4), -1);
 }
 
+/* The guest ends its half first, and then the broker writes more than a window and hangs up. */
+static void check_late_answer(muxes *both) {
+    CC_AUTO_CLOSE int near = open_stream(both, CC_SERVICE_SUPERVISOR);
+    CC_AUTO_CLOSE int far = both->accepted;
+    assert_int_equal(shutdown(far, SHUT_WR), 0);
+    uint8_t block[251 * 200];
+    size_t written = 0;
+    for (ssize_t count = 0; count >= 0; pump(both)) {
+        written += (size_t)count;
+        for (size_t i = 0; i < sizeof block; i++) {
+            block[i] = (uint8_t)((written + i) % 251);
+        }
+        count = cc_io_try_write(near, CC_BYTES_OF(block));
+    }
+    cc_close(&near);
+    size_t seen = 0;
+    for (ssize_t count; (count = recv(far, block, sizeof block, MSG_DONTWAIT)) > 0; pump(both)) {
+        for (ssize_t i = 0; i < count; i++) {
+            assert_int_equal(block[i], seen++ % 251);
+        }
+    }
+    assert_true(written > CC_MUX_WINDOW);
+    assert_int_equal(seen, written);
+}
+
 static void a_stalled_stream_is_bounded_and_delays_no_other(void **state) {
     (void)state;
     cc_error err;
@@ -216,6 +241,7 @@ static void a_stalled_stream_is_bounded_and_delays_no_other(void **state) {
     for (int i = 0; i < 1500; i++) { /* More cancellations than nghttp2 allows by default. */
         check_half_close_and_cancel(&both);
     }
+    check_late_answer(&both);
     CC_AUTO_CLOSE int refused = open_stream(&both, (cc_service)'?');
     expect(refused, "");
 
