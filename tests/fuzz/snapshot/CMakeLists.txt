@@ -1,0 +1,1 @@
+cc_fuzz_target(snapshot SOURCES snapshot.c LIBRARIES cc_broker)
