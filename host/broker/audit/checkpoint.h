@@ -10,7 +10,7 @@
 CC_MUST_USE bool cc_audit_checkpoint(const cc_broker *broker, json_t **out, cc_error *err);
 
 /* Checks the whole chain, every stored checkpoint, and `kept` unless that is NULL. A log that was
- * tampered with is CC_ERR_UNTRUSTED. *summary gets {events, checkpoints, signedUpTo}. */
+ * tampered with is CC_ERR_UNTRUSTED. *summary gets {intact, events, checkpoints, signedUpTo}. */
 CC_MUST_USE bool cc_audit_verify(const cc_broker *broker, json_t *kept, json_t **summary,
                                  cc_error *err);
 

@@ -8,6 +8,7 @@
 #include "host/broker/policy/names.h"
 
 #define DESCRIPTION_SIZE 400
+#define SPELT_PATH_MAX 200 /* A longer one would push the rule out of the message. */
 
 typedef enum {
     NO_MATCH,
@@ -134,13 +135,14 @@ static match best_match(const json_t *rules,
     return best;
 }
 
-json_t *cc_rule_for(const cc_destination *to) {
+/* The narrowest rule that allows it. */
+static json_t *rule_for(const cc_destination *to) {
     char address[INET6_ADDRSTRLEN];
     bool needs_address = to->address != NULL && cc_address_kind(to->address, NULL) != NULL &&
                          strcmp(cc_address_format(to->address, address), to->host) != 0;
     return json_pack("{s:s, s:[i], s:o*, s:o*, s:o*}", "host", to->host, "ports", (int)to->port,
                      "methods", to->method == NULL ? NULL : json_pack("[s]", to->method), "paths",
-                     to->method == NULL ? NULL : json_pack("[s]", to->path), "addresses",
+                     to->method == NULL || strlen(to->path) > SPELT_PATH_MAX ? NULL : json_pack("[s]", to->path), "addresses",
                      needs_address ? json_pack("[s]", address) : NULL);
 }
 
@@ -157,15 +159,15 @@ static bool fail_missing(const cc_rights *rights, cc_layer layer, const cc_desti
                          const char *kind, cc_error *err) {
     char what[DESCRIPTION_SIZE];
     char address[INET6_ADDRSTRLEN];
-    CC_AUTO(json_t) *rule = cc_rule_for(to);
+    CC_AUTO(json_t) *rule = rule_for(to);
     CC_AUTO_FREE char *text = json_dumps(rule, 0);
     if (kind != NULL) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED,
-                       "%s is at the %s address %s, which %s does not name: it lacks the rule %s",
+                       "%s is at the %s address %s, which %s does not name" CC_RULE_LACKED "%s",
                        describe(to, what), kind, cc_address_format(to->address, address),
                        whose(rights, layer), text == NULL ? "" : text);
     }
-    return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s is not allowed by %s: it lacks the rule %s",
+    return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s is not allowed by %s" CC_RULE_LACKED "%s",
                    describe(to, what), whose(rights, layer), text == NULL ? "" : text);
 }
 

@@ -32,7 +32,7 @@ CC_MUST_USE bool cc_rights_check_image(const cc_rights *rights, const char *name
 /* Whether an allow rule opens the way to some address that is not public. */
 bool cc_rule_names_addresses(const json_t *rule);
 
-/* The narrowest rule that allows `destination`, or NULL when out of memory. */
-json_t *cc_rule_for(const cc_destination *destination);
+/* In a denial, what comes before the JSON of the rule that would allow it. */
+#define CC_RULE_LACKED ": it lacks the rule "
 
 #endif

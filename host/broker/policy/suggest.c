@@ -1,0 +1,92 @@
+#include "host/broker/policy/suggest.h"
+
+#include <string.h>
+
+#include "common/json_match.h"
+#include "host/broker/policy/document.h"
+#include "host/broker/policy/rights.h"
+
+#define PATHS_MAX 8 /* A rule that would need more is for all paths. */
+
+/* The denial itself spells the rule out. NULL if it had another cause. */
+static json_t *lacked_rule(const json_t *event) {
+    const char *text = strstr(cc_json_text(event, "reason"), CC_RULE_LACKED);
+    CC_AUTO(json_t) *rule =
+        text == NULL || strncmp(cc_json_text(event, "tool"), "egress.", 7) != 0
+            ? NULL
+            : json_loads(text + strlen(CC_RULE_LACKED), JSON_DISABLE_EOF_CHECK, NULL);
+    /* The agent chose the path, and a star in it must not become a wildcard or spoil the policy. */
+    const char *path = json_string_value(json_array_get(json_object_get(rule, "paths"), 0));
+    return path != NULL && strchr(path, '*') != NULL ? NULL : CC_MOVE(rule);
+}
+
+static bool holds(const json_t *list, const json_t *item) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (json_equal(json_array_get(list, i), item)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Each list of `rule` has one item. A missing list of methods or paths stands for all. */
+static void merge(json_t *into, const json_t *rule) {
+    static const char *const keys[] = {"methods", "paths"};
+    for (size_t i = 0; i < CC_COUNT(keys); i++) {
+        json_t *list = json_object_get(into, keys[i]);
+        json_t *item = json_array_get(json_object_get(rule, keys[i]), 0);
+        if (!holds(list, item) &&
+            (json_array_size(list) == PATHS_MAX || json_array_append(list, item) != 0)) {
+            (void)json_object_del(into, keys[i]);
+        }
+    }
+}
+
+static bool same_member(const json_t *a, const json_t *b, const char *key) {
+    return json_object_get(a, key) == json_object_get(b, key) ||
+           json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+static bool add_rule(json_t *rules, json_t *rule, cc_error *err) {
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        json_t *known = json_array_get(rules, i);
+        if (same_member(known, rule, "host") && same_member(known, rule, "ports") &&
+            same_member(known, rule, "addresses")) {
+            merge(known, rule);
+            return true;
+        }
+    }
+    return json_array_size(rules) == CC_POLICY_LIST_MAX || json_array_append(rules, rule) == 0 ||
+           CC_FAIL_MEMORY(err);
+}
+
+bool cc_policy_suggest(cc_database *database, cc_audit_filter whose, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *events = NULL;
+    CC_AUTO(json_t) *allow = json_array();
+    CC_AUTO(json_t) *withheld = json_array();
+    whose.denied = true;
+    whose.limit = CC_AUDIT_PAGE_MAX;
+    if (!cc_audit_search(database, &whose, &(cc_audit_cursor){.time_ms = INT64_MAX}, &events, err)) {
+        return false;
+    }
+    int denials = 0;
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        CC_AUTO(json_t) *rule = lacked_rule(event);
+        if (rule != NULL && whose.sandbox == NULL) {
+            whose.sandbox = cc_json_text(event, "sandbox");
+        }
+        if (rule != NULL && cc_json_is(json_object_get(event, "sandbox"), whose.sandbox)) {
+            denials++;
+            if (!add_rule(cc_rule_names_addresses(rule) ? withheld : allow, rule, err)) {
+                return false;
+            }
+        }
+    }
+    if (denials == 0) {
+        return CC_FAIL(err, CC_ERR_NOT_FOUND, "the audit log shows no such sandbox that lacked a rule");
+    }
+    return cc_json_pack(out, err, "{s:s, s:i, s:{s:i, s:{s:O}}, s:O}", "sandbox", whose.sandbox,
+                        "denials", denials, "policy", "version", CC_POLICY_VERSION, "network", "allow",
+                        allow, "withheld", withheld);
+}
