@@ -75,12 +75,12 @@ static bool add_moment(search *self, const char *name, const char *text, cc_erro
     static const char units[] = "smhd";
     static const time_t seconds[] = {1, 60, 3600, DAY_S};
     size_t digits = strspn(text, "0123456789");
-    const char *unit = digits > 0 && digits < 7 && strlen(text) == digits + 1
-                           ? strchr(units, text[digits])
-                           : NULL;
+    const char *unit =
+        digits > 0 && digits < 7 && strlen(text) == digits + 1 ? strchr(units, text[digits]) : NULL;
     time_t when = unit == NULL ? 0 : time(NULL) - strtol(text, NULL, 10) * seconds[unit - units];
     return (unit != NULL || cc_time_parse(text, name, &when, err) ||
-            CC_FAIL(err, CC_ERR_USAGE, "--%s takes an RFC 3339 time, or an age such as 12h", name)) &&
+            CC_FAIL(err, CC_ERR_USAGE, "--%s takes an RFC 3339 time, or an age such as 12h",
+                    name)) &&
            add_time(self, name, when, err);
 }
 
@@ -103,7 +103,8 @@ static bool add_day(search *self, const char *text, cc_error *err) {
         .tm_year = day.tm_year, .tm_mon = day.tm_mon, .tm_mday = day.tm_mday, .tm_isdst = -1};
     struct tm end = start;
     end.tm_mday++;
-    return add_time(self, "since", mktime(&start), err) && add_time(self, "until", mktime(&end), err);
+    return add_time(self, "since", mktime(&start), err) &&
+           add_time(self, "until", mktime(&end), err);
 }
 
 static bool take_option(search *self, int option, cc_error *err) {
@@ -141,7 +142,8 @@ static bool fetch(const search *self, json_t *newest_first, bool *more, cc_error
         (void)snprintf(limit, sizeof limit, "%u", left < 1000 ? (unsigned)left : 1000);
         if (!cc_buffer_append(&path, cc_buffer_bytes(&self->path), err) ||
             !cc_query_add(&path, "limit", limit, err) ||
-            !cc_query_add(&path, "nextToken", json_string_value(json_object_get(page, "nextToken")), err)) {
+            !cc_query_add(&path, "nextToken", json_string_value(json_object_get(page, "nextToken")),
+                          err)) {
             return false;
         }
         json_decref(CC_MOVE(page));
@@ -181,17 +183,20 @@ static bool print_event(const json_t *event, cc_error *err) {
     }
     if (!made || !append_part(&line, " -- ", cc_json_text(event, "reason"), err) ||
         !append_part(&line, " -- ", cc_json_text(event, "note"), err) ||
-        !append_part(&line, " ", json_is_true(json_object_get(event, "simulated")) ? "(simulated)" : "", err)) {
+        !append_part(&line, " ",
+                     json_is_true(json_object_get(event, "simulated")) ? "(simulated)" : "", err)) {
         return false;
     }
     cc_text_clean((char *)line.data);
-    return puts(cc_buffer_text(&line)) >= 0 || CC_FAIL_ERRNO(err, "cannot write to standard output");
+    return puts(cc_buffer_text(&line)) >= 0 ||
+           CC_FAIL_ERRNO(err, "cannot write to standard output");
 }
 
 static bool run_search(int argc, char **argv, cc_error *err) {
     CC_AUTO(search) self = {.limit = 1000};
     bool read = cc_buffer_printf(&self.path, err, "/audit");
-    for (int option; read && (option = cc_next_option(argc, argv, ":", search_options, err)) != -1;) {
+    for (int option;
+         read && (option = cc_next_option(argc, argv, ":", search_options, err)) != -1;) {
         read = take_option(&self, option, err);
     }
     CC_AUTO(json_t) *found = json_array();
@@ -231,10 +236,11 @@ static bool verify(int argc, char **argv, cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
     CC_AUTO(json_t) *kept = NULL;
     CC_AUTO(json_t) *result = NULL;
-    if (!cc_no_more_words(argc, argv, err) || (file != NULL && !cc_json_file_read(file, &kept, err)) ||
+    if (!cc_no_more_words(argc, argv, err) ||
+        (file != NULL && !cc_json_file_read(file, &kept, err)) ||
         !cc_embedded_connect(&client, err) ||
-        !cc_client_call(client, "POST", "/audit/verify", NULL, json_pack("{s:O*}", "checkpoint", kept),
-                        &result, err) ||
+        !cc_client_call(client, "POST", "/audit/verify", NULL,
+                        json_pack("{s:O*}", "checkpoint", kept), &result, err) ||
         (as_json && !cc_print_json(result, err))) {
         return false;
     }
@@ -252,7 +258,8 @@ static bool checkpoint(cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
     CC_AUTO(json_t) *signed_head = NULL;
     return cc_embedded_connect(&client, err) &&
-           cc_client_call(client, "POST", "/audit/checkpoints", NULL, json_object(), &signed_head, err) &&
+           cc_client_call(client, "POST", "/audit/checkpoints", NULL, json_object(), &signed_head,
+                          err) &&
            cc_print_json(signed_head, err);
 }
 

@@ -16,7 +16,8 @@ static const char help[] =
     "       cc-sandbox policy suggest [SANDBOX] [--json]\n"
     "A sandbox may do what its tenant's, its user's and its image's policy all allow; --allow can\n"
     "only narrow that. Without --user or --image, the policy is the tenant's. A file looks like:\n"
-    "  {\"network\": {\"allow\": [\"*.npmjs.org\", {\"host\": \"github.com\", \"methods\": [\"GET\"]}]}}\n"
+    "  {\"network\": {\"allow\": [\"*.npmjs.org\", {\"host\": \"github.com\", \"methods\": "
+    "[\"GET\"]}]}}\n"
     "`explain` says which rule decides, and exits with 1 for a denial. It resolves no name.\n"
     "`suggest` prints the rules that a sandbox lacked (by default the last one that was denied\n"
     "something). The agent chose them: read each one before you set it.\n"
@@ -59,7 +60,9 @@ static bool call_policy(const arguments *given, const char *method, json_t *body
         return CC_FAIL(err, CC_ERR_USAGE, "a policy is for a --user or for an --image, not both");
     }
     return cc_buffer_printf(&path, err, "/policies/%s",
-                            user != NULL ? "users/%s" : image != NULL ? "images/%s" : "tenant") &&
+                            user != NULL    ? "users/%s"
+                            : image != NULL ? "images/%s"
+                                            : "tenant") &&
            cc_query_add(&path, "tenant", given->values[TENANT], err) &&
            cc_embedded_connect(&client, err) &&
            cc_client_call(client, method, cc_buffer_text(&path), user != NULL ? user : image,
@@ -113,9 +116,10 @@ static bool list(const arguments *given, cc_error *err) {
 
 static bool explain(const arguments *given, cc_error *err) {
     CC_AUTO(json_t) *question = json_object();
-    bool made = cc_set_text(question, "target", given->words[given->word_count - 1], "the URL", err) &&
-                (given->word_count == 1 ||
-                 cc_set_text(question, "method", given->words[0], "the method", err));
+    bool made =
+        cc_set_text(question, "target", given->words[given->word_count - 1], "the URL", err) &&
+        (given->word_count == 1 ||
+         cc_set_text(question, "method", given->words[0], "the method", err));
     for (size_t i = 0; made && i < VALUE_COUNT; i++) {
         made = given->values[i] == NULL ||
                cc_set_text(question, known[i].name, given->values[i], "an option", err);
@@ -123,7 +127,8 @@ static bool explain(const arguments *given, cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
     CC_AUTO(json_t) *answer = NULL;
     if (!made || !cc_embedded_connect(&client, err) ||
-        !cc_client_call(client, "POST", "/policies/explain", NULL, CC_MOVE(question), &answer, err) ||
+        !cc_client_call(client, "POST", "/policies/explain", NULL, CC_MOVE(question), &answer,
+                        err) ||
         (given->as_json && !cc_print_json(answer, err))) {
         return false;
     }
@@ -166,8 +171,8 @@ static const struct {
     int most_words;
     bool (*run)(const arguments *given, cc_error *err);
 } actions[] = {
-    {"set", 1, 1, set},         {"show", 0, 0, show},       {"rm", 0, 0, remove_policy},
-    {"ls", 0, 0, list},         {"list", 0, 0, list},       {"explain", 1, 2, explain},
+    {"set", 1, 1, set},         {"show", 0, 0, show}, {"rm", 0, 0, remove_policy},
+    {"ls", 0, 0, list},         {"list", 0, 0, list}, {"explain", 1, 2, explain},
     {"suggest", 0, 1, suggest},
 };
 
@@ -186,7 +191,8 @@ static bool dispatch(int argc, char **argv, cc_error *err) {
     given.word_count = argc - optind - 1;
     for (size_t i = 0; optind < argc && i < CC_COUNT(actions); i++) {
         if (strcmp(actions[i].name, argv[optind]) == 0 &&
-            given.word_count >= actions[i].fewest_words && given.word_count <= actions[i].most_words) {
+            given.word_count >= actions[i].fewest_words &&
+            given.word_count <= actions[i].most_words) {
             return actions[i].run(&given, err);
         }
     }

@@ -181,6 +181,7 @@ bool cc_audit_verify(const cc_broker *broker, json_t *kept, json_t **summary, cc
            cc_chain_walk(database, &link, head.event_id, err) &&
            check_stored(broker, &count, &latest, err) && check_holds(database, &in_file, err) &&
            check_holds(database, &in_hand, err) &&
-           cc_json_pack(summary, err, "{s:b, s:I, s:I, s:I}", "intact", true, "events", (json_int_t)head.event_id,
-                        "checkpoints", count, "signedUpTo", (json_int_t)latest.event_id);
+           cc_json_pack(summary, err, "{s:b, s:I, s:I, s:I}", "intact", true, "events",
+                        (json_int_t)head.event_id, "checkpoints", count, "signedUpTo",
+                        (json_int_t)latest.event_id);
 }

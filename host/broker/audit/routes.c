@@ -63,9 +63,10 @@ static bool search(cc_exchange *exchange, cc_error *err) {
     return cc_audit_search(exchange->broker->state.database, &filter, &cursor, &events, err) &&
            cc_reply_json(exchange, 200,
                          json_pack("{s:o, s:o*}", "events", events, "nextToken",
-                                   cursor.time_ms == 0 ? NULL
-                                                       : json_sprintf("%" PRId64 "-%" PRId64,
-                                                                      cursor.time_ms, cursor.event_id)),
+                                   cursor.time_ms == 0
+                                       ? NULL
+                                       : json_sprintf("%" PRId64 "-%" PRId64, cursor.time_ms,
+                                                      cursor.event_id)),
                          err);
 }
 
@@ -81,7 +82,8 @@ static bool verify(cc_exchange *exchange, cc_error *err) {
         return cc_reply_json(exchange, 200, summary, err);
     }
     return err->code == CC_ERR_UNTRUSTED &&
-           cc_reply_json(exchange, 200, json_pack("{s:b, s:s}", "intact", false, "message", err->message), err);
+           cc_reply_json(exchange, 200,
+                         json_pack("{s:b, s:s}", "intact", false, "message", err->message), err);
 }
 
 static bool checkpoint(cc_exchange *exchange, cc_error *err) {

@@ -125,10 +125,13 @@ static bool expand_short_rule(const char *text, json_t **out, cc_error *err) {
     size_t host_len = text[0] == '[' ? strcspn(text, "]") : 0;
     host_len += strcspn(text + host_len, ":/");
     CC_AUTO_FREE char *maybe_range = strndup(text, strcspn(text, ":"));
-    if (maybe_range != NULL && cc_range_parse(maybe_range, &range)) {
-        host_len = strlen(maybe_range);
-    }
+    bool is_range = maybe_range != NULL && cc_range_parse(maybe_range, &range);
+    host_len = is_range ? strlen(maybe_range) : host_len;
     const char *rest = text + host_len;
+    if (!is_range && rest[0] == '/' && isdigit((unsigned char)rest[1]) &&
+        host_len == strspn(text, "0123456789.")) {
+        return CC_FAIL(err, CC_ERR_USAGE, "\"%.60s\" is not a range of addresses", text);
+    }
     const char *path = strchr(rest, '/');
     CC_AUTO_FREE char *typed = rest[0] == ':' ? strndup(rest + 1, strcspn(rest + 1, "/")) : NULL;
     port = rest[0] == ':' ? typed : port;

@@ -44,8 +44,8 @@ static bool read_target(const cc_question *question, target *out, cc_error *err)
 static bool add_check(json_t *answer, const char *name, bool allowed, const char *message,
                       json_t *rule, cc_error *err) {
     return (json_array_append_new(json_object_get(answer, "checks"),
-                                  json_pack("{s:s, s:b, s:s, s:O*}", "name", name, "allowed", allowed,
-                                            "message", message, "rule", rule)) == 0 &&
+                                  json_pack("{s:s, s:b, s:s, s:O*}", "name", name, "allowed",
+                                            allowed, "message", message, "rule", rule)) == 0 &&
             (allowed || json_object_set_new(answer, "allowed", json_false()) == 0)) ||
            CC_FAIL_MEMORY(err);
 }
@@ -70,7 +70,8 @@ static bool explain_name(const cc_rights *rights, const char *kind, const char *
                          bool (*check)(const cc_rights *, const char *, cc_error *), json_t *answer,
                          cc_error *err) {
     cc_error said = {.message = "no policy keeps it out"};
-    return name == NULL || add_check(answer, kind, check(rights, name, &said), said.message, NULL, err);
+    return name == NULL ||
+           add_check(answer, kind, check(rights, name, &said), said.message, NULL, err);
 }
 
 bool cc_policy_explain(const cc_rights *rights, const cc_question *question, json_t **out,
@@ -83,14 +84,15 @@ bool cc_policy_explain(const cc_rights *rights, const cc_question *question, jso
     if (question->address != NULL && !cc_address_parse(question->address, &address)) {
         return CC_FAIL(err, CC_ERR_USAGE, "\"%.60s\" is not an IP address", question->address);
     }
-    cc_destination to = {.host = parsed.host, .port = parsed.port,
+    cc_destination to = {.host = parsed.host,
+                         .port = parsed.port,
                          .address = question->address == NULL ? NULL : &address};
     bool inspect = false;
     cc_error ignored;
     CC_AUTO(json_t) *answer = NULL;
-    bool made = cc_json_pack(&answer, err, "{s:b, s:b, s:[]}", "allowed", true, "inspected",
-                             cc_rights_check_network(rights, &to, &inspect, &ignored) && inspect,
-                             "checks");
+    bool made =
+        cc_json_pack(&answer, err, "{s:b, s:b, s:[]}", "allowed", true, "inspected",
+                     cc_rights_check_network(rights, &to, &inspect, &ignored) && inspect, "checks");
     if (parsed.path.len > 0) {
         to.method = question->method == NULL ? "GET" : question->method;
         to.path = cc_buffer_text(&parsed.path);
@@ -98,7 +100,8 @@ bool cc_policy_explain(const cc_rights *rights, const cc_question *question, jso
     for (cc_layer layer = 0; made && layer < CC_LAYER_COUNT; layer++) {
         made = explain_layer(rights, layer, &to, answer, err);
     }
-    if (!made || !explain_name(rights, "images", question->image, cc_rights_check_image, answer, err) ||
+    if (!made ||
+        !explain_name(rights, "images", question->image, cc_rights_check_image, answer, err) ||
         !explain_name(rights, "secrets", question->secret, cc_rights_check_secret, answer, err)) {
         return false;
     }

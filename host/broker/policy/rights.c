@@ -140,10 +140,11 @@ static json_t *rule_for(const cc_destination *to) {
     char address[INET6_ADDRSTRLEN];
     bool needs_address = to->address != NULL && cc_address_kind(to->address, NULL) != NULL &&
                          strcmp(cc_address_format(to->address, address), to->host) != 0;
-    return json_pack("{s:s, s:[i], s:o*, s:o*, s:o*}", "host", to->host, "ports", (int)to->port,
-                     "methods", to->method == NULL ? NULL : json_pack("[s]", to->method), "paths",
-                     to->method == NULL || strlen(to->path) > SPELT_PATH_MAX ? NULL : json_pack("[s]", to->path), "addresses",
-                     needs_address ? json_pack("[s]", address) : NULL);
+    return json_pack(
+        "{s:s, s:[i], s:o*, s:o*, s:o*}", "host", to->host, "ports", (int)to->port, "methods",
+        to->method == NULL ? NULL : json_pack("[s]", to->method), "paths",
+        to->method == NULL || strlen(to->path) > SPELT_PATH_MAX ? NULL : json_pack("[s]", to->path),
+        "addresses", needs_address ? json_pack("[s]", address) : NULL);
 }
 
 static char *describe(const cc_destination *to, char out[DESCRIPTION_SIZE]) {

@@ -1,6 +1,7 @@
 /* Keeping policies, asking about them, and narrowing a running sandbox's network. */
 #include <string.h>
 
+#include "host/broker/access/accounts.h"
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/egress/transforms.h"
@@ -23,7 +24,8 @@ static bool choose_tenant(const cc_exchange *exchange, const char *named, const 
     if (exchange->caller.role < CC_ROLE_OPERATOR) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED, "only an operator may name another tenant");
     }
-    return cc_accounts_check_exists(database_of(exchange), named, NULL, err);
+    CC_AUTO(json_t) *description = NULL;
+    return cc_tenant_describe(database_of(exchange), named, &description, err);
 }
 
 static bool check_own(const cc_exchange *exchange, const char *user, cc_error *err) {
@@ -31,7 +33,8 @@ static bool check_own(const cc_exchange *exchange, const char *user, cc_error *e
            CC_FAIL(err, CC_ERR_UNTRUSTED, "only an admin may ask about another user");
 }
 
-static bool read_key(const cc_exchange *exchange, cc_layer layer, cc_policy_key *out, cc_error *err) {
+static bool read_key(const cc_exchange *exchange, cc_layer layer, cc_policy_key *out,
+                     cc_error *err) {
     *out = (cc_policy_key){.layer = layer, .name = layer == CC_LAYER_TENANT ? "" : exchange->name};
     return choose_tenant(exchange, cc_exchange_query(exchange, "tenant"), &out->tenant, err) &&
            (layer != CC_LAYER_USER || check_own(exchange, out->name, err));
@@ -46,7 +49,8 @@ static bool get(cc_exchange *exchange, cc_layer layer, cc_error *err) {
     json_t *document = NULL;
     return read_key(exchange, layer, &key, err) &&
            cc_policy_get(database_of(exchange), &key, &document, err) &&
-           (document == NULL ? fail_absent(&key, err) : cc_reply_json(exchange, 200, document, err));
+           (document == NULL ? fail_absent(&key, err)
+                             : cc_reply_json(exchange, 200, document, err));
 }
 
 static bool holds_rule(const json_t *document, const json_t *rule) {
@@ -60,8 +64,8 @@ static bool holds_rule(const json_t *document, const json_t *rule) {
 }
 
 /* Those addresses are the broker's own surroundings, which are not the tenant's to give away. */
-static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *key, const json_t *old,
-                            const json_t *document, cc_error *err) {
+static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *key,
+                            const json_t *old, const json_t *document, cc_error *err) {
     const json_t *rules = cc_policy_rules(document, "allow");
     bool is_free = exchange->caller.role >= CC_ROLE_OPERATOR || key->layer != CC_LAYER_TENANT;
     for (size_t i = 0; !is_free && i < json_array_size(rules); i++) {
@@ -69,7 +73,8 @@ static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *ke
         if (cc_rule_names_addresses(rule) && !holds_rule(old, rule)) {
             return CC_FAIL(err, CC_ERR_UNTRUSTED,
                            "network: allow[%zu] names an address that is not public: only an "
-                           "operator may add or change such a rule", i);
+                           "operator may add or change such a rule",
+                           i);
         }
     }
     return true;
@@ -78,7 +83,7 @@ static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *ke
 static bool check_room(const cc_exchange *exchange, const cc_policy_key *key, cc_error *err) {
     CC_AUTO(json_t) *all = NULL;
     return (key->layer != CC_LAYER_USER ||
-            cc_accounts_check_exists(database_of(exchange), key->tenant, key->name, err)) &&
+            cc_user_find(database_of(exchange), key->tenant, key->name, &(cc_caller){0}, err)) &&
            cc_policy_list(database_of(exchange), key->tenant, &all, err) &&
            (json_array_size(all) < CC_POLICIES_MAX ||
             CC_FAIL(err, CC_ERR_LIMIT, "a tenant has at most %d policies", CC_POLICIES_MAX));
@@ -96,7 +101,8 @@ static bool change(cc_exchange *exchange, cc_layer layer, const json_t *document
         !cc_transaction_begin(&transaction, database_of(exchange), CC_COMMIT_DURABLE, err) ||
         !cc_policy_get(database_of(exchange), &key, &old, err) ||
         !check_addresses(exchange, &key, old, document, err) ||
-        (old == NULL && !(document == NULL ? fail_absent(&key, err) : check_room(exchange, &key, err)))) {
+        (old == NULL &&
+         !(document == NULL ? fail_absent(&key, err) : check_room(exchange, &key, err)))) {
         return false;
     }
     cc_subject subject = cc_exchange_subject(exchange);
@@ -113,7 +119,7 @@ static bool change(cc_exchange *exchange, cc_layer layer, const json_t *document
 }
 
 static bool serve_layer(cc_exchange *exchange, cc_layer layer, cc_error *err) {
-    const char *method = cc_exchange_method(exchange);
+    const char *method = exchange->request.method;
     if (strcmp(method, "GET") == 0) {
         return get(exchange, layer, err);
     }
@@ -154,13 +160,14 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
     const char *tenant = NULL;
     const char *id = NULL;
     if (!cc_exchange_json(exchange, &body, err) ||
-        !cc_json_unpack(body, "the question", err, "{s:s, s?s, s?s, s?s, s?s, s?s, s?s, s?s !}", "target",
-                        &question.target, "method", &question.method, "address", &question.address,
-                        "secret", &question.secret, "image", &subject.image, "user", &subject.user,
-                        "tenant", &tenant, "sandbox", &id) ||
+        !cc_json_unpack(body, "the question", err, "{s:s, s?s, s?s, s?s, s?s, s?s, s?s, s?s !}",
+                        "target", &question.target, "method", &question.method, "address",
+                        &question.address, "secret", &question.secret, "image", &subject.image,
+                        "user", &subject.user, "tenant", &tenant, "sandbox", &id) ||
         !choose_tenant(exchange, tenant, &subject.tenant, err) ||
         !check_own(exchange, subject.user, err) ||
-        (id != NULL && !cc_registry_find(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
+        (id != NULL &&
+         !cc_registry_find(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
         return false;
     }
     subject = id == NULL ? subject : cc_sandbox_subject(exchange->sandbox);
@@ -175,9 +182,10 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
 static bool suggest(cc_exchange *exchange, cc_error *err) {
     const cc_caller *caller = &exchange->caller;
     const char *sandbox = cc_exchange_query(exchange, "sandbox");
-    cc_audit_filter whose = {.tenant = caller->tenant,
-                             .user = caller->role >= CC_ROLE_ADMIN && sandbox != NULL ? NULL : caller->user,
-                             .sandbox = sandbox};
+    cc_audit_filter whose = {
+        .tenant = caller->tenant,
+        .user = caller->role >= CC_ROLE_ADMIN && sandbox != NULL ? NULL : caller->user,
+        .sandbox = sandbox};
     json_t *suggestion = NULL;
     return cc_policy_suggest(database_of(exchange), whose, &suggestion, err) &&
            cc_reply_json(exchange, 200, suggestion, err);
@@ -188,11 +196,13 @@ static bool narrow(cc_exchange *exchange, cc_error *err) {
     cc_policy_request request = {0};
     json_t *rules = NULL;
     json_t *read_later = NULL;
-    if (!cc_registry_find(exchange->broker, &exchange->caller, exchange->name, &exchange->sandbox, err) ||
+    if (!cc_registry_find(exchange->broker, &exchange->caller, exchange->name, &exchange->sandbox,
+                          err) ||
         !cc_exchange_json(exchange, &body, err) ||
-        !cc_json_unpack(body, "the network", err, "{s?o, s?o, s?o, s?o, s?o, s?{s?o !} !}", "allowOut",
-                        &read_later, "denyOut", &read_later, "egressProxy", &read_later, "rules", &rules,
-                        "allow_internet_access", &request.allow_internet, "cc", "allow", &request.allow)) {
+        !cc_json_unpack(body, "the network", err, "{s?o, s?o, s?o, s?o, s?o, s?{s?o !} !}",
+                        "allowOut", &read_later, "denyOut", &read_later, "egressProxy", &read_later,
+                        "rules", &rules, "allow_internet_access", &request.allow_internet, "cc",
+                        "allow", &request.allow)) {
         return false;
     }
     request.network = body;
@@ -200,7 +210,8 @@ static bool narrow(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *layer = NULL;
     CC_AUTO(cc_buffer) detail = {0};
     CC_AUTO(cc_transaction) transaction = {0};
-    if (!cc_policy_of_request(&request, &layer, err) || !cc_json_dump(layer, JSON_COMPACT, &detail, err)) {
+    if (!cc_policy_of_request(&request, &layer, err) ||
+        !cc_json_dump(layer, JSON_COMPACT, &detail, err)) {
         return false;
     }
     cc_audit_event event = {.subject = &subject,

@@ -66,7 +66,8 @@ bool cc_policy_suggest(cc_database *database, cc_audit_filter whose, json_t **ou
     CC_AUTO(json_t) *withheld = json_array();
     whose.denied = true;
     whose.limit = CC_AUDIT_PAGE_MAX;
-    if (!cc_audit_search(database, &whose, &(cc_audit_cursor){.time_ms = INT64_MAX}, &events, err)) {
+    if (!cc_audit_search(database, &whose, &(cc_audit_cursor){.time_ms = INT64_MAX}, &events,
+                         err)) {
         return false;
     }
     int denials = 0;
@@ -84,9 +85,10 @@ bool cc_policy_suggest(cc_database *database, cc_audit_filter whose, json_t **ou
         }
     }
     if (denials == 0) {
-        return CC_FAIL(err, CC_ERR_NOT_FOUND, "the audit log shows no such sandbox that lacked a rule");
+        return CC_FAIL(err, CC_ERR_NOT_FOUND,
+                       "the audit log shows no such sandbox that lacked a rule");
     }
     return cc_json_pack(out, err, "{s:s, s:i, s:{s:i, s:{s:O}}, s:O}", "sandbox", whose.sandbox,
-                        "denials", denials, "policy", "version", CC_POLICY_VERSION, "network", "allow",
-                        allow, "withheld", withheld);
+                        "denials", denials, "policy", "version", CC_POLICY_VERSION, "network",
+                        "allow", allow, "withheld", withheld);
 }

@@ -1,0 +1,1 @@
+cc_unit_test(audit SOURCES audit.c LIBRARIES cc_broker)
