@@ -12,6 +12,7 @@ typedef struct {
     const char *sandbox;
     const char *lineage; /* Shared by a sandbox and its forks. */
     const char *image;   /* Its name. */
+    const char *image_id;
 
     /* Of the attested guest that serves the sandbox now. */
     const char *release;

@@ -141,7 +141,8 @@ static bool pass_on_refusal(long status, cc_bytes body, cc_error *err) {
 static bool format_url(cc_client *client, const cc_http_request *request, cc_buffer *url,
                        cc_error *err) {
     const char *path = request->path;
-    int fixed = (int)strcspn(path, "%");
+    const char *slot = strstr(path, "%s");
+    int fixed = (int)(slot == NULL ? strlen(path) : (size_t)(slot - path));
     char *name = curl_easy_escape(client->curl, request->name == NULL ? "" : request->name, 0);
     bool formatted = name == NULL ? CC_FAIL_MEMORY(err)
                                   : cc_buffer_printf(url, err, "http://broker%.*s%s%s", fixed, path,

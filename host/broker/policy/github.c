@@ -152,7 +152,8 @@ static bool may_push(const json_t *preset, const char *ref) {
         char pattern[sizeof "refs/heads/" + REF_MAX];
         (void)snprintf(pattern, sizeof pattern, "%s%s",
                        strncmp(text, "refs/", 5) == 0 ? "" : "refs/heads/", text);
-        if (cc_name_matches(pattern, ref)) {
+        size_t fixed = strcspn(pattern, "*");
+        if (strncmp(pattern, ref, pattern[fixed] == '*' ? fixed : fixed + 1) == 0) {
             return true;
         }
     }

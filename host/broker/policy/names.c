@@ -221,9 +221,3 @@ bool cc_path_may_be_under(const char *prefix, const char *path) {
     return cc_path_is_under(prefix, path) || !decode_fully(wanted) || !decode_fully(decoded) ||
            segments_may_match(wanted, path) || segments_may_match(wanted, decoded);
 }
-
-bool cc_name_matches(const char *pattern, const char *name) {
-    size_t len = strlen(pattern);
-    return len > 0 && pattern[len - 1] == '*' ? strncmp(pattern, name, len - 1) == 0
-                                              : strcmp(pattern, name) == 0;
-}

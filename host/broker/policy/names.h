@@ -28,7 +28,4 @@ bool cc_path_is_under(const char *prefix, const char *path);
  * all escapes undone, and with ;parameters and a .suffix of the last segment ignored. */
 bool cc_path_may_be_under(const char *prefix, const char *path);
 
-/* For the name of a secret, an image or a ref: equal, or `pattern` ends in a star and starts it. */
-bool cc_name_matches(const char *pattern, const char *name);
-
 #endif

@@ -32,7 +32,7 @@ CC_MUST_USE bool cc_policy_readmit(cc_database *database, const cc_subject *subj
 /* A fork gets a copy of its source's layer. An ended sandbox's is forgotten. */
 CC_MUST_USE bool cc_policy_inherit(cc_database *database, const char *source, const char *child,
                                    cc_error *err);
-CC_MUST_USE bool cc_policy_forget(cc_database *database, const char *sandbox, cc_error *err);
+CC_MUST_USE bool cc_policy_discard(cc_database *database, const char *sandbox, cc_error *err);
 
 /* All of a subject's layers as they are now. Loading is one query, so load for each decision. */
 typedef struct cc_rights cc_rights;

@@ -221,9 +221,15 @@ bool cc_rights_check_network(const cc_rights *rights, const cc_destination *dest
     return true;
 }
 
+/* E2B's SDKs change the case of a secret's name. */
+static bool is_named(const char *pattern, const char *name) {
+    size_t fixed = strcspn(pattern, "*");
+    return strncasecmp(pattern, name, pattern[fixed] == '*' ? fixed : fixed + 1) == 0;
+}
+
 static bool check_name(const cc_rights *rights, const char *list, const char *name, cc_error *err) {
     for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
-        if (!listed(json_object_get(rights->layers[layer], list), cc_name_matches, name)) {
+        if (!listed(json_object_get(rights->layers[layer], list), is_named, name)) {
             return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s lacks \"%.255s\" in its list of %s",
                            whose(rights, layer), name, list);
         }

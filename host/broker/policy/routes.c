@@ -4,7 +4,6 @@
 #include "host/broker/access/accounts.h"
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
-#include "host/broker/egress/transforms.h"
 #include "host/broker/policy/document.h"
 #include "host/broker/policy/explain.h"
 #include "host/broker/policy/store.h"
@@ -224,7 +223,6 @@ static bool narrow(cc_exchange *exchange, cc_error *err) {
     if (cc_transaction_begin(&transaction, state->database, CC_COMMIT_DURABLE, err) &&
         cc_audit_write(state, &event, NULL, err) &&
         cc_policy_narrow(state->database, &subject, &request, err) &&
-        cc_transforms_set(exchange->broker, &subject, rules, err) &&
         cc_transaction_commit(&transaction, err)) {
         return cc_reply_nothing(exchange, err);
     }

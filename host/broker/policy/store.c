@@ -156,7 +156,7 @@ bool cc_policy_inherit(cc_database *database, const char *source, const char *ch
         json_pack("[ss]", source, child), NULL, err);
 }
 
-bool cc_policy_forget(cc_database *database, const char *sandbox, cc_error *err) {
+bool cc_policy_discard(cc_database *database, const char *sandbox, cc_error *err) {
     return cc_database_run(
         database, "DELETE FROM policies WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1",
         json_pack("[s]", sandbox), NULL, err);
