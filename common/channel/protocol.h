@@ -18,6 +18,7 @@ typedef enum {
     CC_OPENING_SESSION = 3,   /* Broker, after the verdict: JSON with the time and root image. */
     CC_OPENING_READY = 4,     /* Guest: empty. Streams follow. */
     CC_OPENING_FAILURE = 5,   /* Guest, in place of either of its frames: a line of text. */
+    CC_OPENING_CONTINUE = 6,  /* Broker, in place of the session when reconnecting: empty. */
 } cc_opening_type;
 #define CC_OPENING_MAX ((size_t)64 << 10)
 

@@ -135,16 +135,18 @@ bool cc_tls_guest_key(SSL *tls, cc_public_key *out, cc_error *err) {
     return cc_key_public(X509_get0_pubkey(cert), out, err);
 }
 
+bool cc_tls_exporter(SSL *tls, uint8_t out[CC_EXPORTER_SIZE], cc_error *err) {
+    static const char label[] = "EXPORTER-Channel-Binding"; /* RFC 9266, section 2. */
+    return SSL_export_keying_material(tls, out, CC_EXPORTER_SIZE, label, sizeof label - 1, NULL, 0,
+                                      0) == 1 ||
+           CC_FAIL_OPENSSL(err, CC_ERR_INTERNAL, "cannot read the TLS exporter");
+}
+
 bool cc_tls_report_data(SSL *tls, const cc_challenge *challenge,
                         uint8_t out[CC_BINDING_CONNECTION_SIZE], cc_error *err) {
-    static const char label[] = "EXPORTER-Channel-Binding"; /* RFC 9266, section 2. */
     uint8_t exporter[CC_EXPORTER_SIZE];
-    if (SSL_export_keying_material(tls, exporter, sizeof exporter, label, sizeof label - 1, NULL, 0,
-                                   0) != 1) {
-        return CC_FAIL_OPENSSL(err, CC_ERR_INTERNAL, "cannot read the TLS exporter");
-    }
     cc_public_key guest_key;
-    return cc_tls_guest_key(tls, &guest_key, err) &&
+    return cc_tls_exporter(tls, exporter, err) && cc_tls_guest_key(tls, &guest_key, err) &&
            cc_binding_of_connection(exporter, challenge, &guest_key, out, err);
 }
 

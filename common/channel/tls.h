@@ -26,6 +26,9 @@ CC_MUST_USE bool cc_tls_broker_ca(SSL *tls, cc_public_key *out, cc_error *err);
 /* The guest's key, at either end. */
 CC_MUST_USE bool cc_tls_guest_key(SSL *tls, cc_public_key *out, cc_error *err);
 
+/* The same at both ends of one connection, and of no other. */
+CC_MUST_USE bool cc_tls_exporter(SSL *tls, uint8_t out[CC_EXPORTER_SIZE], cc_error *err);
+
 /* The REPORT_DATA that answers `challenge` on this connection, at either end. */
 CC_MUST_USE bool cc_tls_report_data(SSL *tls, const cc_challenge *challenge,
                                     uint8_t out[CC_BINDING_CONNECTION_SIZE], cc_error *err);

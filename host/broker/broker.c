@@ -3,6 +3,7 @@
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
     broker->home = *home;
+    broker->services = *services;
     return cc_state_open(home->text, &broker->state, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&

@@ -19,6 +19,7 @@ typedef struct {
     cc_state state;
     cc_public_key ca;
     SSL_CTX *tls;
+    cc_services_options services;
     cc_verifier *verifier;
 
     /* The modules, in the order in which they start. */

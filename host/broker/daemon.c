@@ -30,6 +30,7 @@ static bool prepare_process(sigset_t *stopping, cc_error *err) {
     (void)sigaddset(stopping, SIGINT);
     (void)sigaddset(stopping, SIGTERM);
     (void)sigaddset(stopping, SIGHUP);
+    (void)sigaddset(stopping, SIGQUIT);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -42,8 +43,7 @@ static bool prepare_process(sigset_t *stopping, cc_error *err) {
 
 static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
-    cc_registry registry = CC_REGISTRY_EMPTY;
-    cc_api api = {broker, &registry, options->default_tee};
+    cc_api api = {broker};
     CC_AUTO(cc_server) *server = NULL;
     int listener = -1;
     if (!cc_home_listen(broker->home.text, &listener, err) ||
@@ -52,15 +52,29 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     }
     cc_broker_log("cc-broker " CC_VERSION " is serving %s%s%s", broker->home.text,
                   broker->endpoint.listening ? " and " : "", broker->endpoint.url);
-    while (sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1}) < 0) {
-        if (cc_registry_sweep(&registry) == 0 && options->embedded &&
+    int received = 0;
+    while ((received = sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1})) < 0) {
+        if (options->embedded && cc_registry_count(broker).busy == 0 &&
             cc_server_retire_if_idle(server, IDLE_MS)) {
             break;
         }
     }
     cc_home_stop_listening(broker->home.text);
-    cc_registry_close(&registry);
+    if (received == SIGQUIT) {
+        cc_broker_log("leaving the running sandboxes to the next broker");
+        _exit(0); /* The next one recovers as it does from a crash, so there is one way to test. */
+    }
+    cc_registry_close(broker);
     return true;
+}
+
+static bool run_sandboxes(const cc_daemon_options *options, cc_broker *broker,
+                          const sigset_t *stopping, cc_error *err) {
+    bool served =
+        cc_registry_open(broker, &options->sandboxes, err) && serve(options, broker, stopping, err);
+    cc_registry_free(broker->registry);
+    broker->registry = NULL;
+    return served;
 }
 
 /* Comes first, so that a bad setting or a port in use stops the broker before it has done anything.
@@ -84,5 +98,5 @@ bool cc_daemon_run(const cc_daemon_options *options, cc_error *err) {
     CC_AUTO(cc_broker) broker = {0};
     return lock < 0 || (configure(&broker, home.text, options, err) &&
                         cc_broker_open(&broker, &home, &options->services, err) &&
-                        serve(options, &broker, &stopping, err));
+                        run_sandboxes(options, &broker, &stopping, err));
 }

@@ -16,8 +16,8 @@ static const char help[] =
     "  --pcs-url URL              Intel's PCS or a PCCS (default: $CC_PCS_URL, or Intel's)\n"
     "  --ca-file FILE             TLS roots for those services (default: $CC_CA_FILE)\n"
     "  --offline                  use cached collateral alone (or set $CC_OFFLINE to 1)\n"
-    "  --embedded                 exit after 10 s without a client or a sandbox\n"
-    "\n"
+    "  --embedded                 exit after 10 s without a client or a "
+    "sandbox\n" CC_SANDBOX_SETTINGS_HELP "\n"
     "Example: cc-broker --tee tdx --pcs-url https://127.0.0.1:8081 --ca-file pccs.pem\n";
 
 static const char *setting(const char *name) {
@@ -27,17 +27,16 @@ static const char *setting(const char *name) {
 
 int main(int argc, char **argv) {
     static const struct option known[] = {
-        {"tee", required_argument, NULL, 't'},
-        {"kds-url", required_argument, NULL, 'k'},
-        {"pcs-url", required_argument, NULL, 'p'},
-        {"ca-file", required_argument, NULL, 'c'},
-        {"offline", no_argument, NULL, 'o'},
-        {"embedded", no_argument, NULL, 'e'},
-        {"listen", required_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"tee", required_argument, NULL, 't'},     {"kds-url", required_argument, NULL, 'k'},
+        {"pcs-url", required_argument, NULL, 'p'}, {"ca-file", required_argument, NULL, 'c'},
+        {"offline", no_argument, NULL, 'o'},       {"embedded", no_argument, NULL, 'e'},
+        {"listen", required_argument, NULL, 'l'},  CC_SANDBOX_SETTINGS_OPTIONS,
+        {"help", no_argument, NULL, 'h'},          {0},
     };
+    cc_error err = {CC_ERR_USAGE, "it takes options alone: see --help"};
+    bool understood = true;
     cc_daemon_options options = {
+        .sandboxes = CC_SANDBOX_SETTINGS_DEFAULT,
         .services = {.kds_url = setting("CC_KDS_URL"),
                      .pcs_url = setting("CC_PCS_URL"),
                      .ca_file = setting("CC_CA_FILE"),
@@ -65,14 +64,19 @@ int main(int argc, char **argv) {
         case 'e':
             options.embedded = true;
             break;
+        case CC_SETTING_VIA ... CC_SETTING_LEASE:
+            understood &= cc_sandbox_settings_option(&options.sandboxes, option, optarg, &err);
+            break;
         default:
             (void)fputs(help, option == 'h' ? stdout : stderr);
             return option == 'h' ? 0 : 2;
         }
     }
-    cc_error err = {CC_ERR_USAGE, "it takes options alone: see --help"};
     cc_tee tee;
-    if (optind < argc || !cc_secret_protect_process(&err) ||
+    if (optind < argc || !understood ||
+        !cc_sandbox_settings_finish(&options.sandboxes, options.default_tee, options.embedded,
+                                    &err) ||
+        !cc_secret_protect_process(&err) ||
         (options.default_tee != NULL && !cc_tee_parse(options.default_tee, &tee, &err)) ||
         !cc_daemon_run(&options, &err)) {
         (void)fprintf(stderr, "cc-broker: %s\n", err.message);

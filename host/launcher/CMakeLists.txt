@@ -1,5 +1,5 @@
 add_library(cc_launcher STATIC
-    domain_xml.c file_cache.c janitor.c launch.c libvirt.c libvirt_api.c plan.c processor.c qemu.c
+    bridge.c domain_xml.c file_cache.c janitor.c launch.c libvirt.c libvirt_api.c plan.c processor.c qemu.c
     qemu_command.c qmp.c relay.c scratch_file.c uart.c
     confine/account.c confine/cgroup.c confine/confine.c confine/landlock.c confine/namespaces.c
     confine/seccomp.c)

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 
 #include "host/launcher/domain_xml.h"
 #include "host/launcher/file_cache.h"
@@ -14,6 +13,7 @@
 typedef struct {
     int link_in;
     int link_out;
+    cc_lease lease;
     cc_plan plan;
     int files[CC_VM_FILE_COUNT];
     cc_machine *machine;
@@ -55,21 +55,10 @@ static bool start_machine(launch *self, cc_error *err) {
     return true;
 }
 
-/* Until now a signal has simply killed the launcher, which also leaves nothing behind. */
-static bool catch_signals(launch *self, cc_error *err) {
-    sigset_t set;
-    (void)sigemptyset(&set);
-    (void)sigaddset(&set, SIGHUP);
-    (void)sigaddset(&set, SIGINT);
-    (void)sigaddset(&set, SIGTERM);
-    self->signals = signalfd(-1, &set, SFD_CLOEXEC);
-    return (self->signals >= 0 && sigprocmask(SIG_BLOCK, &set, NULL) == 0) ||
-           CC_FAIL_ERRNO(err, "cannot catch signals");
-}
-
 static bool start(launch *self, bool dump, cc_link_started *started, cc_error *err) {
     cc_vm vm;
-    if (!cc_link_read_launch(self->link_in, cc_deadline_in(LINK_TIMEOUT_MS), &vm, err) ||
+    if (!cc_link_read_launch(self->link_in, cc_deadline_in(LINK_TIMEOUT_MS), &self->lease, &vm,
+                             err) ||
         !cc_plan_make(&vm, &self->plan, err)) {
         return false;
     }
@@ -86,7 +75,7 @@ static bool start(launch *self, bool dump, cc_link_started *started, cc_error *e
     return (!cc_tee_is_simulated(vm.tee) ||
             (cc_processor_new(&vm, self->files, &self->processor, err) &&
              cc_processor_endorse(self->processor, started, err))) &&
-           catch_signals(self, err);
+           cc_relay_catch_signals(&self->signals, err); /* Until now, one left nothing behind. */
 }
 
 static bool dump_memory(cc_machine *machine, const char *path, cc_error *err) {
@@ -107,7 +96,8 @@ static bool run(launch *self, const char *dump_path, cc_error *err) {
     CC_AUTO(cc_uart) uart = {
         .fd = machine->uart, .vm = &self->plan.vm, .processor = self->processor};
     cc_relay_end end = CC_RELAY_LINK_CLOSED;
-    return cc_relay_run(self->link_in, self->link_out, machine, &uart, self->signals, &end, err) &&
+    return cc_relay_run(self->link_in, self->link_out, &self->lease, machine, &uart, self->signals,
+                        &end, err) &&
            (end != CC_RELAY_GUEST_ENDED || machine->ops->check_end(machine, err)) &&
            (dump_path == NULL || dump_memory(machine, dump_path, err));
 }

@@ -1,8 +1,10 @@
 #include <getopt.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/io.h"
 #include "host/doctor/doctor.h"
+#include "host/launcher/bridge.h"
 #include "host/launcher/launch.h"
 
 #define EXIT_USAGE 2
@@ -12,6 +14,7 @@ static const char help[] =
     "Usage: cc-launch [--dump FILE]\n"
     "       cc-launch --doctor [--tee TEE] [--vmm VMM] [--firmware FILE] [--root DIR] [--json]\n"
     "       cc-launch --print <DESCRIPTION\n"
+    "       cc-launch --bridge PROGRAM [ARGUMENT]...\n"
     "\n"
     "Runs one VM for the broker at the other end of standard input and output.\n"
     "\n"
@@ -23,6 +26,7 @@ static const char help[] =
     "  --root DIR       examine a recorded tree in place of /\n"
     "  --json           print the checks as JSON\n"
     "  --print          show QEMU's arguments or libvirt's XML for a VM description\n"
+    "  --bridge         hold the lease for a launcher that PROGRAM runs on another host\n"
     "  --help, --version\n"
     "\n"
     "Environment: CC_ACCEL, CC_QEMU, CC_QEMU_USER, CC_CGROUP, CC_CACHE_LIMIT_MIB,\n"
@@ -150,6 +154,11 @@ static int run_launch(const char *dump_path) {
 int main(int argc, char **argv) {
     arguments args = {0};
     cc_error err;
+    if (argc > 2 && strcmp(argv[1], "--bridge") == 0) {
+        return cc_bridge_serve(STDIN_FILENO, STDOUT_FILENO, argv + 2, &err)
+                   ? EXIT_SUCCESS
+                   : complain(&err, EXIT_FAILURE);
+    }
     if (!parse(argc, argv, &args, &err)) {
         return complain(&err, EXIT_USAGE);
     }

@@ -1,6 +1,8 @@
 #include "host/launcher/relay.h"
 
 #include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 #include "common/io.h"
@@ -88,15 +90,39 @@ static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int si
     }
 }
 
-bool cc_relay_run(int link_in, int link_out, cc_machine *machine, cc_uart *uart, int signals,
-                  cc_relay_end *end, cc_error *err) {
+static bool relink(int link_in, int link_out, const cc_lease *lease, int signals, int port) {
+    cc_error ignored;
+    CC_AUTO_CLOSE int link = -1;
+    return lease->seconds > 0 && cc_lease_redial(lease, signals, port, &link, &ignored) &&
+           dup2(link, link_in) >= 0 && dup2(link, link_out) >= 0;
+}
+
+bool cc_relay_run(int link_in, int link_out, const cc_lease *lease, cc_machine *machine,
+                  cc_uart *uart, int signals, cc_relay_end *end, cc_error *err) {
     CC_AUTO_FREE uint8_t *memory = malloc(2 * LANE_SIZE);
     if (memory == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    lane down = {.from = link_in, .to = machine->channel, .data = memory};
-    lane up = {.from = machine->channel, .to = link_out, .data = memory + LANE_SIZE};
-    return cc_io_set_nonblocking(link_in, err) && cc_io_set_nonblocking(link_out, err) &&
-           cc_io_set_nonblocking(machine->channel, err) &&
-           run(&down, &up, machine, uart, signals, end, err);
+    do {
+        lane down = {.from = link_in, .to = machine->channel, .data = memory};
+        lane up = {.from = machine->channel, .to = link_out, .data = memory + LANE_SIZE};
+        if (!cc_io_set_nonblocking(link_in, err) || !cc_io_set_nonblocking(link_out, err) ||
+            !cc_io_set_nonblocking(machine->channel, err) ||
+            !run(&down, &up, machine, uart, signals, end, err)) {
+            return false;
+        }
+    } while (*end == CC_RELAY_LINK_CLOSED &&
+             relink(link_in, link_out, lease, signals, machine->channel));
+    return true;
+}
+
+bool cc_relay_catch_signals(int *signals, cc_error *err) {
+    sigset_t set;
+    (void)sigemptyset(&set);
+    (void)sigaddset(&set, SIGHUP);
+    (void)sigaddset(&set, SIGINT);
+    (void)sigaddset(&set, SIGTERM);
+    *signals = signalfd(-1, &set, SFD_CLOEXEC);
+    return (*signals >= 0 && sigprocmask(SIG_BLOCK, &set, NULL) == 0) ||
+           CC_FAIL_ERRNO(err, "cannot catch signals");
 }

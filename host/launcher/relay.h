@@ -11,8 +11,12 @@ typedef enum {
     CC_RELAY_SIGNALLED,
 } cc_relay_end;
 
-/* Makes the link non-blocking. `signals` becoming readable ends the relay. */
-CC_MUST_USE bool cc_relay_run(int link_in, int link_out, cc_machine *machine, cc_uart *uart,
-                              int signals, cc_relay_end *end, cc_error *err);
+/* Makes the link non-blocking. `signals` becoming readable ends the relay. With a lease, a link
+ * that closes is replaced, under the same descriptors, by the next broker that wants the VM. */
+CC_MUST_USE bool cc_relay_run(int link_in, int link_out, const cc_lease *lease, cc_machine *machine,
+                              cc_uart *uart, int signals, cc_relay_end *end, cc_error *err);
+
+/* Blocks SIGHUP, SIGINT and SIGTERM, and gives a descriptor that is readable once one has come. */
+CC_MUST_USE bool cc_relay_catch_signals(int *signals, cc_error *err);
 
 #endif

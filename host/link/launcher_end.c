@@ -3,27 +3,44 @@
 #include "common/openssl.h"
 #include "host/link/messages.h"
 
+static bool fail_foreign(cc_error *err) {
+    return CC_FAIL(err, CC_ERR_MALFORMED,
+                   "the input does not follow the link protocol; cc-launch is meant to be run by a "
+                   "broker");
+}
+
+static bool read_frame(int in, cc_deadline deadline, cc_buffer *storage, cc_frame *out,
+                       cc_error *err) {
+    return cc_frame_read(in, CC_LINK_FRAME_MAX, deadline, storage, out, err) ||
+           (err->code == CC_ERR_LIMIT ? fail_foreign(err)
+                                      : CC_FAIL_CONTEXT(err, "the link to the broker"));
+}
+
 static bool expect_frame(int in, cc_link_type type, cc_deadline deadline, cc_buffer *storage,
                          cc_bytes *payload, cc_error *err) {
     cc_frame frame;
-    bool read = cc_frame_read(in, CC_LINK_FRAME_MAX, deadline, storage, &frame, err);
-    if (!read && err->code != CC_ERR_LIMIT) {
-        return CC_FAIL_CONTEXT(err, "the link to the broker");
-    }
-    if (!read || frame.type != type) {
-        return CC_FAIL(err, CC_ERR_MALFORMED,
-                       "the input does not follow the link protocol; cc-launch is meant to be run "
-                       "by a broker");
+    if (!read_frame(in, deadline, storage, &frame, err)) {
+        return false;
     }
     *payload = frame.payload;
-    return true;
+    return frame.type == type || fail_foreign(err);
 }
 
-bool cc_link_read_launch(int in, cc_deadline deadline, cc_vm *vm, cc_error *err) {
+bool cc_link_read_lease(int in, cc_deadline deadline, cc_lease *lease, cc_error *err) {
     CC_AUTO(cc_buffer) storage = {0};
     cc_bytes payload;
-    return expect_frame(in, CC_LINK_LAUNCH, deadline, &storage, &payload, err) &&
-           cc_link_decode_launch(payload, vm, err);
+    return expect_frame(in, CC_LINK_LEASE, deadline, &storage, &payload, err) &&
+           cc_lease_decode(payload, lease, err);
+}
+
+bool cc_link_read_launch(int in, cc_deadline deadline, cc_lease *lease, cc_vm *vm, cc_error *err) {
+    CC_AUTO(cc_buffer) storage = {0};
+    cc_frame frame;
+    return read_frame(in, deadline, &storage, &frame, err) &&
+           (frame.type != CC_LINK_LEASE || (cc_lease_decode(frame.payload, lease, err) &&
+                                            read_frame(in, deadline, &storage, &frame, err))) &&
+           (frame.type == CC_LINK_LAUNCH || fail_foreign(err)) &&
+           cc_link_decode_launch(frame.payload, vm, err);
 }
 
 bool cc_link_fetch_file(int in, int out, const cc_vm_file *file, int sink, int64_t idle_ms,

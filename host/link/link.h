@@ -4,7 +4,7 @@
 #ifndef CC_HOST_LINK_LINK_H
 #define CC_HOST_LINK_LINK_H
 
-#include "common/clock.h"
+#include "host/link/lease.h"
 #include "host/link/vm.h"
 
 #define CC_LINK_VERSION 1
@@ -49,14 +49,20 @@ void cc_link_started_drop(cc_link_started *started);
 
 /* Has the launcher at the other end of the socket `fd` start `vm`. It sends those of `paths` (by
  * role; NULL for an absent root) that the launcher lacks, each at most once. On success `fd` is
- * the guest's port, and closing it destroys the VM. The launcher's own refusal comes back as
- * CC_ERR_LIMIT when its host is full and as CC_ERR_UNAVAILABLE otherwise, with its text cleaned. */
+ * the guest's port, and closing it ends the VM, unless that has a lease. The launcher's own refusal
+ * comes back as CC_ERR_LIMIT when its host is full and as CC_ERR_UNAVAILABLE otherwise, with its
+ * text cleaned. */
 CC_MUST_USE bool cc_link_launch(int fd, const cc_vm *vm, const char *const paths[CC_VM_FILE_COUNT],
                                 cc_deadline deadline, cc_link_started *out, cc_error *err);
 
 /* The launcher's end, in the order of use. `in` and `out` may be one socket. */
 
-CC_MUST_USE bool cc_link_read_launch(int in, cc_deadline deadline, cc_vm *vm, cc_error *err);
+/* Leaves *lease alone if the broker grants none. */
+CC_MUST_USE bool cc_link_read_launch(int in, cc_deadline deadline, cc_lease *lease, cc_vm *vm,
+                                     cc_error *err);
+
+/* For a bridge, which leaves the launch to the launcher behind it. */
+CC_MUST_USE bool cc_link_read_lease(int in, cc_deadline deadline, cc_lease *lease, cc_error *err);
 
 /* Asks for one file, and writes it to `sink`. Fails unless size and digest are the described ones;
  * `sink` then holds bytes that must not be used. `idle_ms` bounds the wait for each piece. */

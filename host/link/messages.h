@@ -12,6 +12,10 @@ typedef enum {
     CC_LINK_DATA,       /* Broker: the next bytes of that file. */
     CC_LINK_STARTED,    /* Launcher: JSON. */
     CC_LINK_ERROR,      /* Launcher: JSON. */
+    CC_LINK_LEASE,      /* Broker, before LAUNCH: JSON. */
+    CC_LINK_HELLO,      /* Launcher, when it has dialled: JSON. */
+    CC_LINK_KEEP,       /* Broker: empty. The guest's bytes follow. */
+    CC_LINK_DESTROY,    /* Broker: empty. */
 } cc_link_type;
 
 CC_MUST_USE bool cc_link_encode_launch(const cc_vm *vm, json_t **out, cc_error *err);

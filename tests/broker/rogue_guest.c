@@ -58,7 +58,8 @@ static bool choose_host_data(rogue *self, cc_error *err) {
 }
 
 static bool launch(rogue *self, cc_error *err) {
-    if (!cc_link_read_launch(LINK, CC_NEVER, &self->vm, err) || !choose_host_data(self, err)) {
+    if (!cc_link_read_launch(LINK, CC_NEVER, &(cc_lease){0}, &self->vm, err) ||
+        !choose_host_data(self, err)) {
         return false;
     }
     int files[CC_VM_FILE_COUNT] = {-1, -1, -1, -1, -1};

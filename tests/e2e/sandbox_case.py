@@ -49,7 +49,7 @@ class SandboxCase(unittest.TestCase):
         self.home = self.folder / "home"
         (self.folder / "tmp").mkdir()
         self.env = {**os.environ, "CC_HOME": str(self.home), "CC_ACCEL": "tcg", "CC_OFFLINE": "1",
-                    "CC_IMAGE": "busybox", "CC_BOOT_TIMEOUT": str(PATIENCE),
+                    "CC_IMAGE": "busybox", "CC_POOL": "0", "CC_BOOT_TIMEOUT": str(PATIENCE),
                     "TMPDIR": str(self.folder / "tmp"), "PATH": f"{BIN}:{os.environ['PATH']}"}
         self.env.pop("CC_TEE", None)
         self.addCleanup(self.stop_broker)
@@ -132,5 +132,5 @@ class SandboxCase(unittest.TestCase):
         wait_until(lambda: not any(map(is_running, pids)), "the VM's processes are gone")
         self.assertEqual(list((self.folder / "tmp").iterdir()), [])
         lasting = {"broker.log", "broker.sock", "master.key", "state.db", "state.db-shm",
-                   "state.db-wal"}
+                   "state.db-wal", "images", "launchers.sock"}
         self.assertLessEqual({path.name for path in self.home.iterdir()}, lasting)

@@ -17,8 +17,6 @@
 /* What all requests share. */
 typedef struct {
     const cc_broker *broker;
-    cc_registry *registry;
-    const char *default_tee; /* May be NULL. */
 } cc_api;
 
 typedef struct {

@@ -80,8 +80,8 @@ static bool enter_sandbox(const cc_peer *peer, cc_exchange *exchange, cc_error *
     (void)carries;
     return identify(peer, key_of(exchange), exchange, err) &&
            check_role(&exchange->caller, CC_ACCESS_LOCAL, err) &&
-           (cc_registry_find(exchange->api->registry, exchange->sandbox_id, &exchange->sandbox,
-                             err) ||
+           (cc_registry_find(exchange->broker, &exchange->caller, exchange->sandbox_id,
+                             &exchange->sandbox, err) ||
             CC_REFUSE_GONE(exchange, err));
 }
 #define enter_port enter_sandbox

@@ -12,7 +12,7 @@
 static bool find_sandbox(const cc_exchange *exchange, cc_sandbox **out, cc_error *err) {
     const char *id = cc_exchange_header(exchange, "E2b-Sandbox-Id");
     return id == NULL ? CC_FAIL(err, CC_ERR_USAGE, "the E2b-Sandbox-Id header is missing")
-                      : cc_registry_find(exchange->api->registry, id, out, err);
+                      : cc_registry_find(exchange->broker, &exchange->caller, id, out, err);
 }
 
 /* The user to run as is the name in a Basic credential, which has no password. */

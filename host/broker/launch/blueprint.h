@@ -2,7 +2,7 @@
 #ifndef CC_BROKER_BLUEPRINT_H
 #define CC_BROKER_BLUEPRINT_H
 
-#include "host/broker/broker.h"
+#include "host/broker/images/images.h"
 #include "host/broker/launch/spec.h"
 #include "host/broker/state/releases.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     char host_data_hex[CC_HEX_SIZE(CC_VM_HOST_DATA_MAX)];
     cc_vm vm;
     cc_path paths[CC_VM_FILE_COUNT];
-    json_t *root;  /* The image's dm-verity parameters, for the guest. */
+    cc_image image;
     json_t *disks; /* The session's: that, and the empty scratch disk. */
 } cc_blueprint;
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
@@ -29,20 +30,25 @@ static char **string_vector(const json_t *list) {
     return vector;
 }
 
-static bool command_line(const cc_spec *spec, json_t **out, cc_error *err) {
-    if (spec->via != NULL) {
-        /* The owner typed it as a shell command. Nothing else is put into it. */
-        return cc_json_pack(out, err, "[ss, s+]", "/bin/sh", "-c", spec->via, " cc-launch");
-    }
+static bool command_line(const cc_spec *spec, bool leased, json_t **out, cc_error *err) {
     cc_path program;
-    return cc_path_beside_program("cc-launch", &program, err) &&
-           cc_json_pack(out, err, "[s s* s*]", program.text, spec->dump == NULL ? NULL : "--dump",
-                        spec->dump);
+    if (!cc_path_beside_program("cc-launch", &program, err)) {
+        return false;
+    }
+    if (spec->via == NULL) {
+        return cc_json_pack(out, err, "[s s* s*]", program.text,
+                            spec->dump == NULL ? NULL : "--dump", spec->dump);
+    }
+    /* The owner typed it as a shell command. Nothing else is put into it. A launcher on another
+     * host cannot dial this one, so a cc-launch here holds the lease for it. */
+    return cc_json_pack(out, err, "[s* s* ss s+]", leased ? program.text : NULL,
+                        leased ? "--bridge" : NULL, "/bin/sh", "-c", spec->via, " cc-launch");
 }
 
-bool cc_launcher_start(const cc_spec *spec, int link, cc_launcher *out, cc_error *err) {
+bool cc_launcher_start(const cc_spec *spec, bool leased, int link, cc_launcher *out,
+                       cc_error *err) {
     CC_AUTO(json_t) *words = NULL;
-    if (!command_line(spec, &words, err)) {
+    if (!command_line(spec, leased, &words, err)) {
         return false;
     }
     CC_AUTO_FREE char **argv = string_vector(words);
@@ -59,9 +65,16 @@ bool cc_launcher_start(const cc_spec *spec, int link, cc_launcher *out, cc_error
                            (int[]){link, link, writer}, &pid, err)) {
         return false;
     }
-    *out =
-        (cc_launcher){pid, CC_MOVE_FD(reader), spec->dump == NULL ? EXIT_GRACE_MS : DUMP_GRACE_MS};
+    *out = (cc_launcher){pid, pidfd_open(pid, 0), CC_MOVE_FD(reader),
+                         spec->dump == NULL ? EXIT_GRACE_MS : DUMP_GRACE_MS};
     return true;
+}
+
+void cc_launcher_adopt(int link, cc_launcher *out) {
+    struct ucred peer = {0};
+    socklen_t len = sizeof peer;
+    (void)getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &len);
+    *out = (cc_launcher){0, pidfd_open(peer.pid, 0), -1, EXIT_GRACE_MS};
 }
 
 static void read_last_line(int fd, char *said, size_t size) {
@@ -76,21 +89,31 @@ static void read_last_line(int fd, char *said, size_t size) {
     cc_text_clean(said);
 }
 
+static void send_signal(const cc_launcher *launcher, int number) {
+    if (launcher->pid != 0) {
+        (void)kill(-launcher->pid, number);
+    } else {
+        (void)pidfd_send_signal(launcher->exited, number, NULL, 0);
+    }
+}
+
 void cc_launcher_stop(cc_launcher *launcher, char *said, size_t size) {
     said[0] = '\0';
-    if (launcher->pid == 0) {
+    if (launcher->pid == 0 && launcher->exited < 0) {
         return;
     }
     cc_error ignored;
-    CC_AUTO_CLOSE int exited = pidfd_open(launcher->pid, 0);
-    if (!cc_io_wait(exited, POLLIN, cc_deadline_in(launcher->grace_ms), &ignored)) {
-        (void)kill(-launcher->pid, SIGTERM);
-        if (!cc_io_wait(exited, POLLIN, cc_deadline_in(SIGNAL_GRACE_MS), &ignored)) {
-            (void)kill(-launcher->pid, SIGKILL);
+    if (!cc_io_wait(launcher->exited, POLLIN, cc_deadline_in(launcher->grace_ms), &ignored)) {
+        send_signal(launcher, SIGTERM);
+        if (!cc_io_wait(launcher->exited, POLLIN, cc_deadline_in(SIGNAL_GRACE_MS), &ignored)) {
+            send_signal(launcher, SIGKILL);
         }
     }
-    (void)TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
-    read_last_line(launcher->complaints, said, size);
+    if (launcher->pid != 0) {
+        (void)TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
+        read_last_line(launcher->complaints, said, size);
+    }
     cc_close(&launcher->complaints);
+    cc_close(&launcher->exited);
     launcher->pid = 0;
 }

@@ -6,15 +6,25 @@
 #include <sys/types.h>
 
 #include "host/broker/launch/spec.h"
+#include "host/link/lease.h"
 
 typedef struct {
-    pid_t pid;      /* 0 when none is running. It leads a session of its own. */
-    int complaints; /* Its standard error. */
+    pid_t pid;      /* 0 unless it is our child. It leads a session of its own. */
+    int exited;     /* A pidfd, or -1. */
+    int complaints; /* Its standard error, or -1. */
     int64_t grace_ms;
 } cc_launcher;
 
-/* `link` is the launcher's end, and stays the caller's to close. */
-CC_MUST_USE bool cc_launcher_start(const cc_spec *spec, int link, cc_launcher *out, cc_error *err);
+#define CC_LAUNCHER_NONE                                                                           \
+    { .exited = -1, .complaints = -1 }
+
+/* `link` is the launcher's end, and stays the caller's to close. `leased` says that a lease comes
+ * first on it. */
+CC_MUST_USE bool cc_launcher_start(const cc_spec *spec, bool leased, int link, cc_launcher *out,
+                                   cc_error *err);
+
+/* Takes over the one that has dialled in on `link`. */
+void cc_launcher_adopt(int link, cc_launcher *out);
 
 /* Call after shutting the link down. Waits for the launcher to destroy its VM and exit, and kills
  * one that does not. `said` gets the last line of its standard error, cleaned, or "". */

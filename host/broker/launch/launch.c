@@ -3,9 +3,13 @@
 #include <string.h>
 
 #include "common/base64.h"
+#include "common/channel/resync.h"
+#include "host/broker/audit/audit.h"
 #include "host/broker/launch/fault.h"
 #include "host/broker/launch/verdict.h"
 #include "host/broker/state/launches.h"
+
+#define ANSWER_TIMEOUT_MS 120000
 
 static cc_deadline boot_deadline(const cc_spec *spec) {
     return cc_deadline_in((int64_t)spec->boot_timeout_s * 1000);
@@ -46,31 +50,56 @@ static json_t *describe_protections(const cc_link_started *started) {
     return list;
 }
 
-static bool describe(const cc_spec *spec, const cc_blueprint *blueprint,
-                     const cc_link_started *started, const cc_answer *answer, json_t *verdict,
-                     json_t **out, cc_error *err) {
+static bool describe(const cc_terms *terms, const cc_answer *answer, json_t *verdict, json_t **out,
+                     cc_error *err) {
     CC_AUTO(cc_buffer) evidence = {0};
+    char now[CC_TIME_SIZE];
     return cc_base64_encode(cc_buffer_bytes(&answer->evidence), &evidence, err) &&
-           cc_json_pack(out, err, "{s:b, s:s, s:i, s:i, s:s, s:o, s:O, s:s, s:{s:s, s:o}}",
-                        "simulated", cc_tee_is_simulated(spec->tee), "tee", cc_tee_name(spec->tee),
-                        "cpus", (int)spec->cpus, "memoryMB", (int)spec->memory_mib, "release",
-                        cc_release_name(blueprint->trusted.release), "launchID",
-                        cc_json_hex(CC_BYTES_OF(blueprint->launch_id)), "verdict", verdict,
-                        "evidence", cc_buffer_text(&evidence), "host", "accel",
-                        cc_accel_name(started->accel), "protections",
-                        describe_protections(started));
+           cc_json_pack(
+               out, err,
+               "{s:b, s:s, s:i, s:i, s:s, s:o, s:s, s:o, s:o, s:s, s:O, s:s, s:{s:s, s:o}}",
+               "simulated", cc_tee_is_simulated(terms->tee), "tee", cc_tee_name(terms->tee), "cpus",
+               (int)terms->cpus, "memoryMB", (int)terms->memory_mib, "release", terms->release,
+               "launchID", cc_json_hex(CC_BYTES_OF(terms->launch_id)), "hostData",
+               terms->host_data_hex, "reportData", cc_json_hex(CC_BYTES_OF(answer->report_data)),
+               "guestKey", cc_json_hex(CC_BYTES_OF(answer->guest_key.bytes)), "verifiedAt",
+               cc_time_format(time(NULL), now), "verdict", verdict, "evidence",
+               cc_buffer_text(&evidence), "host", "accel", cc_accel_name(terms->started.accel),
+               "protections", describe_protections(&terms->started));
 }
 
-bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, int link, SSL **tls,
-                     json_t **attestation, cc_error *err) {
-    CC_AUTO(cc_blueprint) blueprint = {0};
-    CC_AUTO(cc_link_started) started = {0};
+/* Judges an answer, and writes the verdict to the audit log as `tool`. */
+static bool judge(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
+                  const char *tool, const cc_answer *answer, json_t **attestation, cc_error *err) {
+    char measurement[CC_HEX_SIZE(CC_REGISTER_SIZE)];
+    char launch[CC_HEX_SIZE(CC_LAUNCH_ID_SIZE) + 8] = "launch ";
+    (void)cc_hex_encode(CC_BYTES_OF(terms->launch_id), launch + strlen(launch));
+    cc_subject judged = *subject;
+    judged.release = terms->release;
+    cc_audit_event event = {.subject = &judged, .tool = tool, .detail = launch};
     CC_AUTO(cc_expectation) expected = {0};
-    /* The measuring is done while the guest boots. */
+    CC_AUTO(json_t) *verdict = NULL;
+    if (!cc_expectation_make(&expected, broker, terms, err) ||
+        !cc_judge_guest(broker, &expected, answer, &verdict, err)) {
+        (void)cc_audit_deny(&broker->state, &event, err);
+        return CC_FAIL_CONTEXT(err, "attestation failed");
+    }
+    judged.measurement = cc_hex_encode(CC_BYTES_OF(terms->registers.measurement), measurement);
+    event.decision = CC_DECISION_ALLOW;
+    return cc_audit_write(&broker->state, &event, NULL, err) &&
+           describe(terms, answer, verdict, attestation, err);
+}
+
+bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subject *subject,
+                     int link, cc_terms *terms, SSL **tls, json_t **attestation, cc_error *err) {
+    CC_AUTO(cc_blueprint) blueprint = {0};
+    CC_AUTO(cc_expectation) possible = {0};
+    /* The measuring is done, and a broken policy is found, while the guest boots. */
     if (!cc_blueprint_make(&blueprint, broker, spec, err) ||
-        !boot(spec, &blueprint, link, &started, err) ||
+        !boot(spec, &blueprint, link, &terms->started, err) ||
         !cc_launches_issue(broker->state.database, blueprint.host_data_hex, err) ||
-        !cc_expectation_make(&expected, broker, spec, &blueprint, err)) {
+        !cc_terms_make(terms, spec, &blueprint, err) ||
+        !cc_expectation_make(&possible, broker, terms, err)) {
         return false;
     }
     cc_deadline deadline = boot_deadline(spec);
@@ -80,17 +109,40 @@ bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, int link, SSL
         !cc_opening_challenge(channel, blueprint.launch_id, deadline, &answer, err)) {
         return blame(spec, "the guest", "attestation failed", err);
     }
-    CC_AUTO(json_t) *verdict = NULL;
     if (!cc_fault_alter_answer(spec->fault, broker, &blueprint, &answer, err) ||
-        !cc_judge_guest(broker, &expected, &started, &answer, &verdict, err)) {
-        return CC_FAIL_CONTEXT(err, "attestation failed");
+        !judge(broker, terms, subject, "guest.verdict", &answer, attestation, err)) {
+        return false;
     }
+    terms->claimed = true;
+    terms->guest_key = answer.guest_key;
     if (!cc_opening_start_session(channel, blueprint.disks, boot_deadline(spec), err)) {
         return blame(spec, "the attested guest", "the session did not start", err);
     }
-    if (!describe(spec, &blueprint, &started, &answer, verdict, attestation, err)) {
-        return false;
+    *tls = CC_MOVE(channel);
+    return true;
+}
+
+bool cc_launch_rejoin(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
+                      int link, SSL **tls, json_t **attestation, cc_error *err) {
+    cc_deadline deadline = cc_deadline_in(ANSWER_TIMEOUT_MS);
+    CC_AUTO(SSL) *channel = NULL;
+    CC_AUTO(cc_answer) answer = {0};
+    if (!cc_resync_call(link, deadline, err) ||
+        !cc_opening_accept(broker->tls, link, deadline, &channel, err) ||
+        !cc_opening_challenge(channel, terms->launch_id, deadline, &answer, err) ||
+        !judge(broker, terms, subject, "guest.reconnect", &answer, attestation, err) ||
+        !cc_opening_continue_session(channel, cc_deadline_in(ANSWER_TIMEOUT_MS), err)) {
+        return CC_FAIL_CONTEXT(err, "reconnecting");
     }
     *tls = CC_MOVE(channel);
     return true;
+}
+
+bool cc_launch_renew(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
+                     const uint8_t exporter[CC_EXPORTER_SIZE], int stream, json_t **attestation,
+                     cc_error *err) {
+    CC_AUTO(cc_answer) answer = {.guest_key = terms->guest_key};
+    return cc_opening_challenge_again(stream, exporter, terms->launch_id,
+                                      cc_deadline_in(ANSWER_TIMEOUT_MS), &answer, err) &&
+           judge(broker, terms, subject, "guest.renew", &answer, attestation, err);
 }

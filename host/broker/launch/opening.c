@@ -48,38 +48,76 @@ bool cc_opening_accept(SSL_CTX *context, int port, cc_deadline deadline, SSL **o
                                                          : "the guest's handshake");
 }
 
-/* `refusal` introduces the guest's text if it sends a failure instead. */
+/* `refusal` introduces the guest's text if it sent a failure instead. */
+static bool check_type(const cc_frame *frame, cc_opening_type type, const char *refusal,
+                       cc_error *err) {
+    if (frame->type == CC_OPENING_FAILURE) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s: %.*s", refusal,
+                       frame->payload.len < GUEST_TEXT_MAX ? (int)frame->payload.len
+                                                           : GUEST_TEXT_MAX,
+                       (const char *)frame->payload.data);
+    }
+    return frame->type == type ||
+           CC_FAIL(err, CC_ERR_MALFORMED, "the guest sent message %d, not %d", frame->type, type);
+}
+
 static bool receive(SSL *tls, cc_opening_type type, const char *refusal, cc_deadline deadline,
                     cc_buffer *payload, cc_error *err) {
     cc_frame frame;
-    if (!cc_tls_receive(tls, deadline, payload, &frame, err)) {
-        return CC_FAIL_CONTEXT(err, "waiting for the guest");
-    }
-    if (frame.type == CC_OPENING_FAILURE) {
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s: %.*s", refusal, GUEST_TEXT_MAX,
-                       cc_buffer_text(payload));
-    }
-    return frame.type == type ||
-           CC_FAIL(err, CC_ERR_MALFORMED, "the guest sent message %d, not %d", frame.type, type);
+    return cc_tls_receive(tls, deadline, payload, &frame, err)
+               ? check_type(&frame, type, refusal, err)
+               : CC_FAIL_CONTEXT(err, "waiting for the guest");
+}
+
+/* Appends the payload of a new challenge, and works out the report data that answers it. */
+static bool draw_challenge(const uint8_t exporter[CC_EXPORTER_SIZE],
+                           const uint8_t launch_id[CC_LAUNCH_ID_SIZE], cc_answer *answer,
+                           cc_buffer *payload, cc_error *err) {
+    cc_challenge *challenge = &answer->challenge;
+    memcpy(challenge->launch_id, launch_id, sizeof challenge->launch_id);
+    return cc_random(challenge->nonce, sizeof challenge->nonce, err) &&
+           cc_binding_of_connection(exporter, challenge, &answer->guest_key, answer->report_data,
+                                    err) &&
+           cc_challenge_append(challenge, payload, err);
+}
+
+static bool take_evidence(cc_bytes in, cc_answer *answer, cc_error *err) {
+    return cc_read_copy(&in, "the guest's nonce", CC_NONCE_SIZE, answer->answered_nonce, err) &&
+           cc_buffer_append(&answer->evidence, in, err);
 }
 
 bool cc_opening_challenge(SSL *tls, const uint8_t launch_id[CC_LAUNCH_ID_SIZE],
                           cc_deadline deadline, cc_answer *answer, cc_error *err) {
-    cc_challenge *challenge = &answer->challenge;
-    memcpy(challenge->launch_id, launch_id, sizeof challenge->launch_id);
+    uint8_t exporter[CC_EXPORTER_SIZE];
     CC_AUTO(cc_buffer) payload = {0};
-    if (!cc_random(challenge->nonce, sizeof challenge->nonce, err) ||
-        !cc_tls_guest_key(tls, &answer->guest_key, err) ||
-        !cc_tls_report_data(tls, challenge, answer->report_data, err) ||
-        !cc_challenge_append(challenge, &payload, err) ||
-        !cc_tls_send(tls, CC_OPENING_CHALLENGE, cc_buffer_bytes(&payload), deadline, err) ||
-        !receive(tls, CC_OPENING_EVIDENCE, "the guest, unattested, refuses", deadline, &payload,
-                 err)) {
+    return cc_tls_guest_key(tls, &answer->guest_key, err) && cc_tls_exporter(tls, exporter, err) &&
+           draw_challenge(exporter, launch_id, answer, &payload, err) &&
+           cc_tls_send(tls, CC_OPENING_CHALLENGE, cc_buffer_bytes(&payload), deadline, err) &&
+           receive(tls, CC_OPENING_EVIDENCE, "the guest, unattested, refuses", deadline, &payload,
+                   err) &&
+           take_evidence(cc_buffer_bytes(&payload), answer, err);
+}
+
+bool cc_opening_challenge_again(int stream, const uint8_t exporter[CC_EXPORTER_SIZE],
+                                const uint8_t launch_id[CC_LAUNCH_ID_SIZE], cc_deadline deadline,
+                                cc_answer *answer, cc_error *err) {
+    CC_AUTO(cc_buffer) payload = {0};
+    cc_frame frame;
+    if (!draw_challenge(exporter, launch_id, answer, &payload, err) ||
+        !cc_frame_write(stream, CC_OPENING_CHALLENGE, cc_buffer_bytes(&payload), deadline, err) ||
+        !cc_frame_read(stream, CC_OPENING_MAX, deadline, &payload, &frame, err)) {
         return false;
     }
-    cc_bytes in = cc_buffer_bytes(&payload);
-    return cc_read_copy(&in, "the guest's nonce", CC_NONCE_SIZE, answer->answered_nonce, err) &&
-           cc_buffer_append(&answer->evidence, in, err);
+    /* A security processor that is busy now may answer later. */
+    return check_type(&frame, CC_OPENING_EVIDENCE, "the guest has no evidence", err)
+               ? take_evidence(frame.payload, answer, err)
+               : CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s", err->message);
+}
+
+bool cc_opening_continue_session(SSL *tls, cc_deadline deadline, cc_error *err) {
+    CC_AUTO(cc_buffer) payload = {0};
+    return cc_tls_send(tls, CC_OPENING_CONTINUE, (cc_bytes){0}, deadline, err) &&
+           receive(tls, CC_OPENING_READY, "the guest could not continue", deadline, &payload, err);
 }
 
 bool cc_opening_start_session(SSL *tls, json_t *disks, cc_deadline deadline, cc_error *err) {

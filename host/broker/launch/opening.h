@@ -28,4 +28,12 @@ CC_MUST_USE bool cc_opening_challenge(SSL *tls, const uint8_t launch_id[CC_LAUNC
 CC_MUST_USE bool cc_opening_start_session(SSL *tls, json_t *disks, cc_deadline deadline,
                                           cc_error *err);
 
+/* For a guest that has reconnected and is accepted again. */
+CC_MUST_USE bool cc_opening_continue_session(SSL *tls, cc_deadline deadline, cc_error *err);
+
+/* A challenge on a stream of the channel that has `exporter`. `answer` has the guest's key. */
+CC_MUST_USE bool cc_opening_challenge_again(int stream, const uint8_t exporter[CC_EXPORTER_SIZE],
+                                            const uint8_t launch_id[CC_LAUNCH_ID_SIZE],
+                                            cc_deadline deadline, cc_answer *answer, cc_error *err);
+
 #endif

@@ -54,8 +54,19 @@ static bool check_keys(cc_bytes text, cc_error *err) {
     return true;
 }
 
+static bool is_absent(const char *path) {
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT;
+}
+
+bool cc_owner_policy_append_text(const char *home, cc_buffer *out, cc_error *err) {
+    cc_path path;
+    return cc_path_format(&path, err, "%s/" POLICY_FILE, home) &&
+           (is_absent(path.text) || (cc_buffer_printf(out, err, POLICY_FILE) &&
+                                     cc_file_read(path.text, POLICY_MAX, out, err)));
+}
+
 static bool apply_file(cc_policy *policy, const char *path, cc_error *err) {
-    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT) {
+    if (is_absent(path)) {
         return true;
     }
     CC_AUTO(cc_buffer) text = {0};

@@ -47,7 +47,7 @@ static bool explain(const cc_broker *broker, const cc_expectation *expected,
     named = named != NULL ? named : cc_verdict_claim(verdict, "mr_config_id");
     return (named == NULL || cc_launches_check_unclaimed(broker->state.database, named, err)) &&
            CC_FAIL(err, CC_ERR_UNTRUSTED, "the report is of another launch: expected %s, found %s",
-                   expected->host_data_hex, named == NULL ? "none" : named);
+                   expected->terms->host_data_hex, named == NULL ? "none" : named);
 }
 
 static bool refuse_unenrolled(const cc_expectation *expected, const cc_verdict *verdict,
@@ -57,7 +57,7 @@ static bool refuse_unenrolled(const cc_expectation *expected, const cc_verdict *
                    "no RTMR0 is enrolled for this release and shape of VM. Every other check "
                    "passed. If you trust this host as it is now, enrol what it reported: "
                    "cc-sandbox release enrol %s %s --rtmr0 %s",
-                   expected->release, expected->shape, rtmr0 == NULL ? "HEX" : rtmr0);
+                   expected->terms->release, expected->terms->shape, rtmr0 == NULL ? "HEX" : rtmr0);
 }
 
 static bool to_json(const cc_verdict *verdict, json_t **out, cc_error *err) {
@@ -66,16 +66,25 @@ static bool to_json(const cc_verdict *verdict, json_t **out, cc_error *err) {
            cc_json_parse(cc_bytes_of_text(text), "the verdict", out, err);
 }
 
+static bool claim(const cc_broker *broker, const cc_terms *terms, const cc_public_key *key,
+                  cc_error *err) {
+    if (!terms->claimed) {
+        return cc_launches_claim(broker->state.database, terms->host_data_hex, key, err);
+    }
+    return cc_bytes_equal(CC_BYTES_OF(key->bytes), CC_BYTES_OF(terms->guest_key.bytes)) ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED,
+                   "this is another guest than the one that claimed the launch: its key differs");
+}
+
 bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
-                    const cc_link_started *started, const cc_answer *answer, json_t **verdict,
-                    cc_error *err) {
+                    const cc_answer *answer, json_t **verdict, cc_error *err) {
     CC_AUTO(cc_policy) *policy = NULL;
     CC_AUTO(cc_request) *request = NULL;
     if (!cc_policy_copy(expected->policy, &policy, err) ||
         !cc_policy_expect(policy, CC_FIELD_REPORT_DATA, answer->report_data,
                           sizeof answer->report_data, err) ||
         !cc_request_new(answer->evidence.data, answer->evidence.len, &request, err) ||
-        (expected->simulated && !add_simulation(request, started, err))) {
+        (expected->simulated && !add_simulation(request, &expected->terms->started, err))) {
         return false;
     }
     CC_AUTO(cc_verdict) *result = NULL;
@@ -94,7 +103,5 @@ bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
     if (expected->lacks_rtmr0) {
         return refuse_unenrolled(expected, result, err);
     }
-    return cc_launches_claim(broker->state.database, expected->host_data_hex, &answer->guest_key,
-                             err) &&
-           to_json(result, verdict, err);
+    return claim(broker, expected->terms, &answer->guest_key, err) && to_json(result, verdict, err);
 }

@@ -10,7 +10,6 @@
  * supplies a root only to a launch that the owner asked to simulate. *verdict gets the verifier's
  * verdict as JSON. */
 CC_MUST_USE bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
-                                const cc_link_started *started, const cc_answer *answer,
-                                json_t **verdict, cc_error *err);
+                                const cc_answer *answer, json_t **verdict, cc_error *err);
 
 #endif

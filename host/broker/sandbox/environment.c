@@ -32,3 +32,15 @@ bool cc_environment_deliver(const cc_broker *broker, cc_sandbox *sandbox, int cl
     *outcome = CC_MOVE(list);
     return true;
 }
+
+bool cc_environment_admit(cc_sandbox *sandbox, cc_error *err) {
+    const json_t *secrets = cc_sandbox_spec(sandbox)->secrets;
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        CC_AUTO(json_t) *description = NULL;
+        const char *name = json_string_value(json_array_get(secrets, i));
+        if (!cc_secrets_describe(&cc_sandbox_broker(sandbox)->state, name, &description, err)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,32 +1,55 @@
-/* The sandboxes that a broker has. Any thread may use it. */
+/* The sandboxes that a broker has. Any thread may use it. Each `out` is a new reference. */
 #ifndef CC_BROKER_REGISTRY_H
 #define CC_BROKER_REGISTRY_H
 
-#include <pthread.h>
-
+#include "host/broker/access/caller.h"
 #include "host/broker/sandbox/sandbox.h"
+#include "host/broker/sandbox/settings.h"
 
-#define CC_SANDBOXES_MAX 64
+#define CC_SANDBOXES_MAX 8192
 
-typedef struct {
-    pthread_mutex_t lock;
-    bool closed;
-    cc_sandbox *slots[CC_SANDBOXES_MAX];
-} cc_registry;
-
-#define CC_REGISTRY_EMPTY                                                                          \
-    { .lock = PTHREAD_MUTEX_INITIALIZER }
-
-/* cc_sandbox_start(), if there is room. This and the next give the caller a reference. */
-CC_MUST_USE bool cc_registry_start(cc_registry *registry, const cc_broker *broker, json_t *body,
-                                   const char *default_tee, cc_sandbox **out, cc_error *err);
-CC_MUST_USE bool cc_registry_find(cc_registry *registry, const char *id, cc_sandbox **out,
+/* Sets broker->registry, also on failure, and takes up the sandboxes that the last broker left.
+ * Every other module has started. */
+CC_MUST_USE bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *settings,
                                   cc_error *err);
 
-/* Forgets the sandboxes whose VM is gone, and returns how many are left. */
-size_t cc_registry_sweep(cc_registry *registry);
+/* Creates no more, pauses the running sandboxes that would pause by themselves, ends the other
+ * running ones, and waits until every VM is gone. */
+void cc_registry_close(const cc_broker *broker);
+bool cc_registry_is_open(const cc_broker *broker);
 
-/* Ends every sandbox, waits for the VMs to go, and starts no more. */
-void cc_registry_close(cc_registry *registry);
+/* When no request is being served any more. */
+void cc_registry_free(struct cc_registry *registry);
+
+const cc_sandbox_settings *cc_registry_settings(const cc_broker *broker);
+
+/* A running or paused sandbox that the caller may use. Any other is CC_ERR_NOT_FOUND, with the
+ * message "The sandbox was not found", and the cause of its end if the caller may know it. */
+CC_MUST_USE bool cc_registry_find(const cc_broker *broker, const cc_caller *caller, const char *id,
+                                  cc_sandbox **out, cc_error *err);
+
+/* The same of any tenant, for a request that has no key: the caller then checks a token. */
+CC_MUST_USE bool cc_registry_find_any(const cc_broker *broker, const char *id, cc_sandbox **out,
+                                      cc_error *err);
+
+/* `CC_AUTO(cc_sandbox_list) list = {0};` */
+typedef struct {
+    cc_sandbox **items;
+    size_t count;
+} cc_sandbox_list;
+
+/* All that the caller may use, or with NULL, all. */
+CC_MUST_USE bool cc_registry_list(const cc_broker *broker, const cc_caller *caller,
+                                  cc_sandbox_list *list, cc_error *err);
+void cc_sandbox_list_drop(cc_sandbox_list *list);
+
+typedef struct {
+    size_t running;
+    size_t paused;
+    size_t busy;   /* All but those that are paused and at rest. */
+    size_t pooled; /* Guests that are ready. */
+} cc_registry_counts;
+
+cc_registry_counts cc_registry_count(const cc_broker *broker);
 
 #endif

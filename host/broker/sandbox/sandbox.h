@@ -1,42 +1,112 @@
-/* One sandbox: a thread that launches and attests its guest, carries its streams, and destroys it.
- * Any thread that holds a reference may call these. */
+/* A sandbox: an id, an owner, tokens and a request, which last in the database. While it runs, a
+ * guest serves it; paused, it has none. Any thread that holds a reference may call these.
+ * Where a call takes `client`, it gives up if that socket hangs up; -1 is nobody. */
 #ifndef CC_BROKER_SANDBOX_H
 #define CC_BROKER_SANDBOX_H
 
 #include "host/broker/broker.h"
 #include "host/broker/launch/spec.h"
+#include "host/broker/subject.h"
 
 #define CC_SANDBOX_ID_SIZE 21
+#define CC_SANDBOX_TOKEN_SIZE 65
 
 typedef struct cc_sandbox cc_sandbox;
 
-/* Checks `body` (see spec.h), and starts the launch without waiting for it. */
-CC_MUST_USE bool cc_sandbox_start(const cc_broker *broker, json_t *body, const char *default_tee,
-                                  cc_sandbox **out, cc_error *err);
+typedef enum {
+    CC_SANDBOX_STARTING, /* Being created: it cannot be found yet. */
+    CC_SANDBOX_RUNNING,
+    CC_SANDBOX_PAUSED,
+    CC_SANDBOX_ENDED,
+} cc_sandbox_state;
 
-/* Dropping the last reference ends the sandbox, and waits for that. */
 cc_sandbox *cc_sandbox_retain(cc_sandbox *sandbox);
 void cc_sandbox_release(cc_sandbox *sandbox);
 CC_DEFINE_DROP(cc_sandbox, cc_sandbox_release)
 
+/* These are fixed for its life. */
+const cc_broker *cc_sandbox_broker(const cc_sandbox *sandbox);
 const char *cc_sandbox_id(const cc_sandbox *sandbox);
 const cc_spec *cc_sandbox_spec(const cc_sandbox *sandbox);
+const char *cc_sandbox_envd_token(const cc_sandbox *sandbox);
+const char *cc_sandbox_traffic_token(const cc_sandbox *sandbox);
+int64_t cc_sandbox_started_ms(const cc_sandbox *sandbox);
 
-/* Descriptors that become readable, and stay so: when the launch has succeeded or failed, and when
- * the VM is gone. */
-int cc_sandbox_settled_fd(const cc_sandbox *sandbox);
-int cc_sandbox_ended_fd(const cc_sandbox *sandbox);
+/* A copy. The release and measurement are those of its latest guest. */
+cc_subject cc_sandbox_subject(cc_sandbox *sandbox);
 
-/* False once it is ending, with the cause. */
+cc_sandbox_state cc_sandbox_state_now(cc_sandbox *sandbox);
+
+/* False once it or its guest is ending, with the cause. */
 CC_MUST_USE bool cc_sandbox_check(cc_sandbox *sandbox, cc_error *err);
 
-/* Begins to end it. The first cause given is the one that is kept. */
+/* Ends it for good, without waiting. The first cause given is the one that is kept. */
 void cc_sandbox_end(cc_sandbox *sandbox, const char *cause);
 
-/* Appends the attestation record as JSON. This and the next fail until the guest is accepted. */
-CC_MUST_USE bool cc_sandbox_attestation(cc_sandbox *sandbox, cc_buffer *out, cc_error *err);
+/* Waits until nothing is left of one that has ended. Not from within a change. */
+CC_MUST_USE bool cc_sandbox_await_finished(cc_sandbox *sandbox, int client, cc_error *err);
 
-/* A socket that is joined to a new stream. Closing it cancels the stream. */
+/* Each ends the sandbox `timeout_s` from now. Connecting never shortens its life, and resumes one
+ * that is paused: its disk alone, without `memory`. */
+CC_MUST_USE bool cc_sandbox_set_timeout(cc_sandbox *sandbox, uint32_t timeout_s, int client,
+                                        cc_error *err);
+CC_MUST_USE bool cc_sandbox_connect(cc_sandbox *sandbox, uint32_t timeout_s, bool memory,
+                                    int client, bool *resumed, cc_error *err);
+
+/* A socket that is joined to a new stream to the guest that it has now, which may be one that is
+ * still being prepared. Closing it cancels the stream. It is CC_ERR_CONFLICT if there is none. */
 CC_MUST_USE bool cc_sandbox_open(cc_sandbox *sandbox, cc_service service, int *out, cc_error *err);
+
+/* A user's call. While one lasts, the sandbox is not idle, but it may still be paused or ended.
+ * `CC_AUTO(cc_sandbox_use) use = {0};` */
+typedef struct {
+    cc_sandbox *sandbox;
+} cc_sandbox_use;
+
+/* Waits out a change (below) or a reconnect, and wakes a paused sandbox that has autoResume.
+ * One that is still not running is CC_ERR_NOT_FOUND. Not from within a change or a hook. */
+CC_MUST_USE bool cc_sandbox_use_begin(cc_sandbox *sandbox, int client, cc_sandbox_use *use,
+                                      cc_error *err);
+void cc_sandbox_use_drop(cc_sandbox_use *use);
+
+/* For other activity, such as egress: restarts the idle time. */
+void cc_sandbox_touch(cc_sandbox *sandbox);
+
+/* Pausing, resuming and saving are changes, and a sandbox has one at a time. Only its end can
+ * interrupt one. `CC_AUTO(cc_sandbox_change) change = {0};` */
+typedef struct {
+    cc_sandbox *sandbox;
+} cc_sandbox_change;
+
+/* Waits for its turn. An ended sandbox is CC_ERR_NOT_FOUND. Look at the state afterwards. */
+CC_MUST_USE bool cc_sandbox_change_begin(cc_sandbox *sandbox, int client, cc_sandbox_change *change,
+                                         cc_error *err);
+
+/* Destroys a guest that was taken and never set running. */
+void cc_sandbox_change_drop(cc_sandbox_change *change);
+
+/* Within a change of a running sandbox: records it as paused, durably, then destroys its guest
+ * and waits for that. On failure it runs on. */
+CC_MUST_USE bool cc_sandbox_set_paused(cc_sandbox *sandbox, cc_error *err);
+
+/* Within a change of a paused one, in this order. The first checks quota and policy again, and
+ * gives it an attested guest that was never used; the sandbox's streams and subject are then that
+ * guest's. The second records it as running, durably, with `timeout_s` to live. */
+CC_MUST_USE bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err);
+CC_MUST_USE bool cc_sandbox_set_running(cc_sandbox *sandbox, uint32_t timeout_s, cc_error *err);
+
+/* The request that made it, without what only concerns that one call, to make another like it. */
+CC_MUST_USE bool cc_sandbox_request(const cc_sandbox *sandbox, json_t **out, cc_error *err);
+
+/* E2B's "Handle", with the tokens; and its "Info". */
+CC_MUST_USE bool cc_sandbox_handle(cc_sandbox *sandbox, json_t **out, cc_error *err);
+CC_MUST_USE bool cc_sandbox_info(cc_sandbox *sandbox, json_t **out, cc_error *err);
+
+/* Sets a member of their "cc", and takes `value`. It is stored when the sandbox is set running. */
+CC_MUST_USE bool cc_sandbox_note(cc_sandbox *sandbox, const char *key, json_t *value,
+                                 cc_error *err);
+
+/* Its guest's latest evidence and verdict, with the collateral (docs/sandboxes.md). */
+CC_MUST_USE bool cc_sandbox_attestation(cc_sandbox *sandbox, json_t **out, cc_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "common/openssl.h"
 
+#define INSTALLED "../share/cc-sandbox/release"
 #define MANIFEST_MAX ((size_t)1 << 20)
 
 void cc_trusted_release_drop(cc_trusted_release *trusted) {
@@ -48,7 +49,7 @@ static bool insert_installed(json_t *entries, size_t index, cc_error *err) {
     cc_path relative;
     cc_path folder;
     CC_AUTO(json_t) *entry = NULL;
-    if (!cc_path_beside_program("../share/cc-sandbox/release", &relative, err)) {
+    if (!cc_path_beside_program(INSTALLED, &relative, err)) {
         return false;
     }
     if (realpath(relative.text, folder.text) == NULL) {
@@ -159,9 +160,30 @@ bool cc_releases_enrol(cc_database *database, const cc_trusted_release *trusted,
                NULL, err);
 }
 
-bool cc_releases_enrolled(cc_database *database, const cc_trusted_release *trusted,
-                          const char *shape, json_t **out, cc_error *err) {
+bool cc_releases_enrolled(cc_database *database, const char *manifest_sha256, const char *shape,
+                          json_t **out, cc_error *err) {
     return cc_database_run(database,
                            "SELECT rtmr0 FROM enrolments WHERE manifest_sha256 = $1 AND shape = $2",
-                           json_pack("[ss]", trusted->manifest_sha256, shape), out, err);
+                           json_pack("[ss]", manifest_sha256, shape), out, err);
+}
+
+bool cc_releases_check_not_retired(cc_database *database, const char *name, cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(database, "SELECT name FROM releases WHERE name = $1 AND retired <> 0",
+                           json_pack("[s]", name), &row, err) &&
+           (row == NULL || CC_FAIL(err, CC_ERR_UNTRUSTED, "the release %s is retired", name));
+}
+
+bool cc_releases_append_state(cc_database *database, cc_buffer *out, cc_error *err) {
+    CC_AUTO(json_t) *releases = NULL;
+    CC_AUTO(json_t) *enrolments = NULL;
+    cc_path installed;
+    return cc_database_run(database, "SELECT * FROM releases ORDER BY serial", json_array(),
+                           &releases, err) &&
+           cc_database_run(database, "SELECT * FROM enrolments ORDER BY 1, 2, 3", json_array(),
+                           &enrolments, err) &&
+           cc_json_dump(releases, JSON_COMPACT, out, err) &&
+           cc_json_dump(enrolments, JSON_COMPACT, out, err) &&
+           cc_path_beside_program(INSTALLED "/manifest.json", &installed, err) &&
+           (cc_file_read(installed.text, MANIFEST_MAX, out, err) || err->code == CC_ERR_NOT_FOUND);
 }

@@ -35,7 +35,14 @@ CC_MUST_USE bool cc_releases_enrol(cc_database *database, const cc_trusted_relea
                                    const char *shape, const char *rtmr0, cc_error *err);
 
 /* An array of {rtmr0}. */
-CC_MUST_USE bool cc_releases_enrolled(cc_database *database, const cc_trusted_release *trusted,
+CC_MUST_USE bool cc_releases_enrolled(cc_database *database, const char *manifest_sha256,
                                       const char *shape, json_t **out, cc_error *err);
+
+/* Fails with CC_ERR_UNTRUSTED if the owner has retired it. */
+CC_MUST_USE bool cc_releases_check_not_retired(cc_database *database, const char *name,
+                                               cc_error *err);
+
+/* Appends text that changes whenever a release is added, retired, enrolled or installed. */
+CC_MUST_USE bool cc_releases_append_state(cc_database *database, cc_buffer *out, cc_error *err);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct {
     cc_spec spec;
     cc_blueprint blueprint;
     cc_expectation expected;
-    cc_link_started started;
+    cc_terms terms;
     cc_answer answer;
     bool with_table;
 } scene;
@@ -31,7 +31,7 @@ static int tear_down(void **state) {
     cc_error err;
     scene *self = *state;
     cc_answer_drop(&self->answer);
-    cc_link_started_drop(&self->started);
+    cc_terms_drop(&self->terms);
     cc_expectation_drop(&self->expected);
     cc_blueprint_drop(&self->blueprint);
     cc_broker_drop(&self->broker);
@@ -43,11 +43,13 @@ static int tear_down(void **state) {
 /* Plans a launch on `tee`, and has a healthy simulated guest answer it. */
 static void launch(scene *self, cc_tee tee) {
     cc_error err;
-    self->spec = (cc_spec){.image = "busybox", .tee = tee, .cpus = 1, .memory_mib = 128};
+    self->spec = (cc_spec){
+        .tenant = "default", .image_id = "busybox", .tee = tee, .cpus = 1, .memory_mib = 128};
     cc_blueprint *blueprint = &self->blueprint;
     ASSERT_OK(cc_blueprint_make(blueprint, &self->broker, &self->spec, &err));
     ASSERT_OK(cc_launches_issue(self->broker.state.database, blueprint->host_data_hex, &err));
-    ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->spec, blueprint, &err));
+    ASSERT_OK(cc_terms_make(&self->terms, &self->spec, blueprint, &err));
+    ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->terms, &err));
     blueprint->vm.simulation.large_certificates = self->with_table;
     int files[CC_VM_FILE_COUNT];
     for (size_t i = 0; i < CC_COUNT(files); i++) {
@@ -56,7 +58,7 @@ static void launch(scene *self, cc_tee tee) {
     CC_AUTO(cc_processor) *processor = NULL;
     cc_answer *answer = &self->answer;
     ASSERT_OK(cc_processor_new(&blueprint->vm, files, &processor, &err));
-    ASSERT_OK(cc_processor_endorse(processor, &self->started, &err));
+    ASSERT_OK(cc_processor_endorse(processor, &self->terms.started, &err));
     ASSERT_OK(
         tee == CC_TEE_SIM
             ? cc_processor_snp_report(processor, answer->report_data, 0, &answer->evidence, &err)
@@ -65,8 +67,7 @@ static void launch(scene *self, cc_tee tee) {
 
 static bool judge(scene *self, cc_error *err) {
     CC_AUTO(json_t) *verdict = NULL;
-    return cc_judge_guest(&self->broker, &self->expected, &self->started, &self->answer, &verdict,
-                          err);
+    return cc_judge_guest(&self->broker, &self->expected, &self->answer, &verdict, err);
 }
 
 static void a_launch_goes_to_one_guest(void **state) {
@@ -77,6 +78,23 @@ static void a_launch_goes_to_one_guest(void **state) {
     ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "already used");
     ASSERT_FAILS(cc_launches_claim(self->broker.state.database, "00", &self->broker.ca, &err),
                  CC_ERR_UNTRUSTED, "no such launch id");
+}
+
+static void only_the_same_key_attests_again(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM_TDX);
+    self->terms.claimed = true;
+    CC_AUTO(json_t) *stored = NULL;
+    ASSERT_OK(cc_terms_to_json(&self->terms, &stored, &err));
+    cc_terms_drop(&self->terms);
+    self->terms = (cc_terms){0};
+    ASSERT_OK(cc_terms_from_json(&self->terms, stored, &err));
+    cc_expectation_drop(&self->expected);
+    ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->terms, &err));
+    ASSERT_OK(judge(self, &err));
+    self->answer.guest_key.bytes[0] ^= 1;
+    ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "another guest");
 }
 
 static void a_hosts_root_counts_for_nothing_on_hardware(void **state) {
@@ -92,7 +110,7 @@ static void an_snp_chain_needs_its_revocation_list(void **state) {
     cc_error err;
     scene *self = *state;
     launch(self, CC_TEE_SIM);
-    cc_link_started *started = &self->started;
+    cc_link_started *started = &self->terms.started;
     cc_buffer_drop(&started->collateral[--started->collateral_count]);
     ASSERT_FAILS(judge(self, &err), CC_ERR_UNTRUSTED, "CRL of ARK-Genoa is missing");
 }
@@ -130,18 +148,23 @@ static void real_tdx_expects_every_register(void **state) {
     cc_error err;
     scene *self = *state;
     add_tdx_release(self);
-    self->spec = (cc_spec){.image = "busybox", .tee = CC_TEE_TDX, .cpus = 1, .memory_mib = 128};
+    self->spec = (cc_spec){.tenant = "default",
+                           .image_id = "busybox",
+                           .tee = CC_TEE_TDX,
+                           .cpus = 1,
+                           .memory_mib = 128};
     cc_expectation *expected = &self->expected;
     ASSERT_OK(cc_blueprint_make(&self->blueprint, &self->broker, &self->spec, &err));
-    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->spec, &self->blueprint, &err));
+    ASSERT_OK(cc_terms_make(&self->terms, &self->spec, &self->blueprint, &err));
+    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->terms, &err));
     assert_true(expected->lacks_rtmr0);
 
     char rtmr0[CC_HEX_SIZE(CC_REGISTER_SIZE)] = "";
     memset(rtmr0, 'a', sizeof rtmr0 - 1);
     ASSERT_OK(cc_releases_enrol(self->broker.state.database, &self->blueprint.trusted,
-                                expected->shape, rtmr0, &err));
+                                self->terms.shape, rtmr0, &err));
     cc_expectation_drop(expected);
-    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->spec, &self->blueprint, &err));
+    ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->terms, &err));
     assert_false(expected->lacks_rtmr0);
     for (cc_field field = CC_FIELD_RTMR0; field < CC_FIELD_PCR0; field++) {
         assert_true(cc_policy_expects(expected->policy, field));
@@ -155,6 +178,7 @@ static void real_tdx_expects_every_register(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_launch_goes_to_one_guest, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(only_the_same_key_attests_again, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_hosts_root_counts_for_nothing_on_hardware, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_snp_chain_needs_its_revocation_list, set_up, tear_down),

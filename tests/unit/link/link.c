@@ -96,7 +96,7 @@ static void both_ends_agree_and_the_guests_bytes_are_left_unread(void **state) {
 
     cc_vm received;
     CC_AUTO_CLOSE int sink = memfd_create("sink", 0);
-    ASSERT_OK(cc_link_read_launch(f->launcher, CC_NEVER, &received, &err));
+    ASSERT_OK(cc_link_read_launch(f->launcher, CC_NEVER, &(cc_lease){0}, &received, &err));
     ASSERT_OK(cc_link_fetch_file(f->launcher, f->launcher, &received.files[CC_VM_KERNEL], sink,
                                  PATIENCE_MS, &err));
     assert_int_equal(pread(sink, text, sizeof text, 0), 6);

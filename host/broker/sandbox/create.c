@@ -1,0 +1,170 @@
+#include "host/broker/sandbox/create.h"
+
+#include "host/broker/access/quota.h"
+#include "host/broker/audit/audit.h"
+#include "host/broker/images/images.h"
+#include "host/broker/sandbox/hooks.h"
+#include "host/broker/sandbox/record.h"
+
+#define COPY(field, text) (void)snprintf(field, sizeof field, "%s", text)
+
+static void remove_nulls(json_t *object) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    void *next = NULL;
+    json_object_foreach_safe(object, next, key, value) {
+        if (json_is_null(value)) {
+            (void)json_object_del(object, key);
+        }
+    }
+}
+
+/* A copy of `body` that names its TEE, so that it means the same to a later broker. */
+static bool complete(const json_t *body, const char *tee, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *copy = json_deep_copy(body);
+    remove_nulls(copy);
+    if (json_object_get(copy, "cc") == NULL) {
+        (void)json_object_set_new(copy, "cc", json_object());
+    }
+    json_t *cc = json_object_get(copy, "cc");
+    if (!json_is_object(cc)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "the request, and its cc, must be objects");
+    }
+    remove_nulls(cc);
+    if (tee != NULL && json_object_get(cc, "tee") == NULL &&
+        json_object_set_new(cc, "tee", json_string(tee)) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
+    *out = CC_MOVE(copy);
+    return true;
+}
+
+/* These would run commands or write files as the broker, or give secrets to a readable guest. */
+static bool check_privilege(const cc_caller *caller, const json_t *body, const char *tee,
+                            cc_error *err) {
+    static const char *const reserved[] = {"via", "launcherEnv", "launcherCwd", "dump", "fault"};
+    const json_t *cc = json_object_get(body, "cc");
+    if (caller->local) {
+        return true;
+    }
+    for (size_t i = 0; i < CC_COUNT(reserved); i++) {
+        if (json_object_get(cc, reserved[i]) != NULL) {
+            return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                           "only the broker's own user, on its socket, may give cc.%s",
+                           reserved[i]);
+        }
+    }
+    if (tee == NULL) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "this broker was started without --tee");
+    }
+    return strcmp(cc_json_text(cc, "tee"), tee) == 0 ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED, "this broker runs sandboxes with the TEE %s alone", tee);
+}
+
+static bool draw_hex(char *out, size_t size, cc_error *err) {
+    uint8_t bytes[CC_SANDBOX_TOKEN_SIZE / 2];
+    return cc_random(bytes, size / 2, err) &&
+           cc_hex_encode((cc_bytes){bytes, size / 2}, out) != NULL;
+}
+
+static bool check_quotas(const cc_sandbox *sandbox, cc_error *err) {
+    cc_database *database = sandbox->broker->state.database;
+    return cc_quota_check(database, sandbox->tenant, CC_QUOTA_LIFETIME_S, sandbox->spec.timeout_s,
+                          err) &&
+           cc_quota_check(database, sandbox->tenant, CC_QUOTA_PUBLIC_PORTS,
+                          sandbox->spec.public_traffic, err);
+}
+
+/* A sandbox that is in a change, and in neither the registry nor the database. */
+static bool draft(const cc_broker *broker, const cc_caller *caller, json_t *body,
+                  const cc_origin *origin, cc_image *image, cc_sandbox **out, cc_error *err) {
+    const char *tee = broker->registry->fleet.settings.tee;
+    CC_AUTO(json_t) *completed = NULL;
+    CC_AUTO(cc_sandbox) *sandbox = NULL;
+    if (!complete(body, tee, &completed, err) || !check_privilege(caller, completed, tee, err) ||
+        !cc_sandbox_new(broker, completed, &sandbox, err) ||
+        !cc_images_find(broker, caller->tenant,
+                        origin->image[0] != '\0' ? origin->image : sandbox->spec.image, image,
+                        err) ||
+        !draw_hex(sandbox->id, sizeof sandbox->id, err) ||
+        !draw_hex(sandbox->envd_token, sizeof sandbox->envd_token, err) ||
+        !draw_hex(sandbox->traffic_token, sizeof sandbox->traffic_token, err)) {
+        return false;
+    }
+    COPY(sandbox->tenant, caller->tenant);
+    COPY(sandbox->user, caller->user);
+    COPY(sandbox->lineage, origin->lineage[0] != '\0' ? origin->lineage : sandbox->id);
+    COPY(sandbox->image_id, image->id);
+    sandbox->idempotency = origin->idempotency;
+    sandbox->created_ms = cc_unix_ms();
+    *out = CC_MOVE(sandbox);
+    return check_quotas(*out, err);
+}
+
+static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin *origin,
+                     int client, cc_error *err) {
+    const cc_state *state = &sandbox->broker->state;
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    cc_audit_event event = {.subject = &subject,
+                            .tool = "sandbox.create",
+                            .decision = CC_DECISION_ALLOW,
+                            .effect = CC_EFFECT_WRITE,
+                            .detail =
+                                origin->snapshot[0] != '\0' ? origin->snapshot : sandbox->image_id};
+    if (!cc_registry_reserve(sandbox, err) || !cc_record_insert(sandbox, err) ||
+        !cc_hook_admit(sandbox, caller, origin, err)) {
+        return cc_audit_deny(state, &event, err);
+    }
+    cc_audit_ticket ticket = {0};
+    bool running = cc_audit_write(state, &event, &ticket, err) &&
+                   cc_sandbox_take_guest(sandbox, client, err) &&
+                   cc_hook_start(sandbox, origin, client, err) &&
+                   (cc_sandbox_state_now(sandbox) == CC_SANDBOX_RUNNING ||
+                    cc_sandbox_set_running(sandbox, sandbox->spec.timeout_s, err));
+    cc_audit_finish_with(state, &ticket, running ? NULL : err);
+    return running;
+}
+
+/* Waits for the earlier request with the same key, whose outcome this one shares. */
+static bool follow(cc_sandbox *twin, const cc_origin *origin, int client, cc_error *err) {
+    CC_AUTO(cc_sandbox_change) change = {0};
+    if (strcmp(twin->idempotency.request, origin->idempotency.request) != 0) {
+        return CC_FAIL(err, CC_ERR_CONFLICT, "this Idempotency-Key was used for another request");
+    }
+    return cc_sandbox_change_begin(twin, client, &change, err) ||
+           CC_FAIL(err, CC_ERR_CONFLICT, "the first request with this Idempotency-Key failed: %s",
+                   err->message);
+}
+
+static bool refuse(const cc_broker *broker, const cc_caller *caller, cc_error *err) {
+    cc_subject subject = {.tenant = caller->tenant, .user = caller->user};
+    cc_audit_event event = {
+        .subject = &subject, .tool = "sandbox.create", .effect = CC_EFFECT_WRITE};
+    return err->code == CC_ERR_UNTRUSTED && cc_audit_deny(&broker->state, &event, err);
+}
+
+bool cc_sandbox_create(const cc_broker *broker, const cc_caller *caller, json_t *body,
+                       const cc_origin *origin, int client, cc_sandbox **out, cc_error *err) {
+    CC_AUTO(cc_image) image = {0};
+    CC_AUTO(cc_sandbox) *sandbox = NULL;
+    CC_AUTO(cc_sandbox) *twin = NULL;
+    CC_AUTO(cc_sandbox_change) change = {0};
+    if (!draft(broker, caller, body, origin, &image, &sandbox, err) ||
+        !cc_sandbox_change_begin(sandbox, client, &change, err)) {
+        return refuse(broker, caller, err);
+    }
+    if (!cc_registry_add(sandbox, &twin, err)) {
+        bool same = twin != NULL && follow(twin, origin, client, err);
+        *out = same ? CC_MOVE(twin) : NULL;
+        return same;
+    }
+    if (!bring_up(sandbox, caller, origin, client, err)) {
+        cc_error ignored;
+        cc_sandbox_fail(sandbox, err);
+        cc_sandbox_change_drop(&change);
+        (void)!cc_sandbox_await_finished(sandbox, client, &ignored);
+        return false;
+    }
+    *out = CC_MOVE(sandbox);
+    return true;
+}

@@ -1,0 +1,80 @@
+#include "host/broker/sandbox/hooks.h"
+
+#include "host/broker/guest/control.h"
+#include "host/broker/guest/scratch.h"
+#include "host/broker/policy/policy.h"
+#include "host/broker/sandbox/environment.h"
+
+bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
+                     cc_origin *origin, cc_error *err) {
+    (void)broker, (void)caller, (void)body, (void)origin, (void)err;
+    return true;
+}
+
+bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin *origin,
+                   cc_error *err) {
+    (void)origin;
+    const cc_broker *broker = cc_sandbox_broker(sandbox);
+    const cc_spec *spec = cc_sandbox_spec(sandbox);
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    cc_policy_request asked = {spec->network, spec->allow_internet, spec->allow, caller->local};
+    uint32_t disk_mib = 0;
+    return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
+           cc_policy_admit(broker->state.database, &subject, &asked, err) &&
+           cc_environment_admit(sandbox, err);
+}
+
+bool cc_hook_start(cc_sandbox *sandbox, const cc_origin *origin, int client, cc_error *err) {
+    (void)origin;
+    return cc_hook_claim(sandbox, client, err);
+}
+
+static bool confine(cc_sandbox *sandbox, cc_error *err) {
+    const cc_spec *spec = cc_sandbox_spec(sandbox);
+    CC_AUTO_CLOSE int stream = -1;
+    return json_array_size(spec->read_only) + json_array_size(spec->hidden) == 0 ||
+           (cc_sandbox_open(sandbox, CC_SERVICE_CONTROL, &stream, err) &&
+            cc_guest_confine(stream, spec->read_only, spec->hidden, err));
+}
+
+bool cc_hook_claim(cc_sandbox *sandbox, int client, cc_error *err) {
+    json_t *secrets = NULL;
+    return confine(sandbox, err) &&
+           cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
+           cc_sandbox_note(sandbox, "secrets", secrets, err);
+}
+
+bool cc_hook_reconnected(cc_sandbox *sandbox, cc_error *err) {
+    (void)sandbox, (void)err;
+    return true;
+}
+
+bool cc_hook_pause(cc_sandbox *sandbox, bool memory, const char *reason, cc_error *err) {
+    (void)sandbox, (void)memory, (void)reason;
+    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot pause");
+}
+
+bool cc_hook_resume(cc_sandbox *sandbox, bool memory, uint32_t timeout_s, int client,
+                    cc_error *err) {
+    (void)sandbox, (void)memory, (void)timeout_s, (void)client;
+    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot resume");
+}
+
+bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
+    (void)sandbox, (void)cause;
+    return false;
+}
+
+void cc_hook_ended(cc_sandbox *sandbox) {
+    const cc_broker *broker = cc_sandbox_broker(sandbox);
+    const char *id = cc_sandbox_id(sandbox);
+    cc_error err;
+    if (!cc_policy_discard(broker->state.database, id, &err)) {
+        cc_broker_log("sandbox %s: %s", id, err.message);
+    }
+}
+
+bool cc_hook_describe(cc_sandbox *sandbox, json_t *description, cc_error *err) {
+    (void)sandbox, (void)description, (void)err;
+    return true;
+}

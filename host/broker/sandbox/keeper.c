@@ -1,0 +1,252 @@
+/* The thread that notices what is due for each sandbox, and the chores that it starts for it. */
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "host/broker/audit/audit.h"
+#include "host/broker/sandbox/hooks.h"
+#include "host/broker/sandbox/record.h"
+
+#define TURN_MS 250
+#define PAUSE_RETRY_MS 20000
+#define PAUSE_ATTEMPTS 3
+#define SAMPLES_PER_TURN 16
+
+typedef enum {
+    NOTHING,
+    FINISH,
+    RECONNECT,
+    MOURN,
+    EXPIRE,
+    IDLE,
+    STOP,
+} chore;
+
+/* With the sandbox's lock held, for one that is running. */
+static chore due_while_running(cc_sandbox *sandbox, bool stopping) {
+    const cc_spec *spec = &sandbox->spec;
+    bool may_pause = cc_deadline_left_ms(sandbox->next_pause) == 0;
+    if (cc_guest_state_now(sandbox->guest) == CC_GUEST_GONE) {
+        return MOURN;
+    }
+    if (stopping) {
+        return STOP;
+    }
+    if (sandbox->end_ms <= cc_unix_ms() && (may_pause || !spec->auto_pause)) {
+        return EXPIRE;
+    }
+    cc_deadline idle = {sandbox->active_ms + (int64_t)spec->idle_timeout_s * 1000};
+    return spec->idle_timeout_s > 0 && sandbox->uses == 0 && may_pause &&
+                   cc_deadline_left_ms(idle) == 0
+               ? IDLE
+               : NOTHING;
+}
+
+static chore due(cc_sandbox *sandbox, bool stopping) {
+    if (sandbox->reconnecting) {
+        return RECONNECT;
+    }
+    if (sandbox->changing) {
+        return NOTHING;
+    }
+    return sandbox->state == CC_SANDBOX_ENDED     ? FINISH
+           : sandbox->state == CC_SANDBOX_RUNNING ? due_while_running(sandbox, stopping)
+                                                  : NOTHING;
+}
+
+static void note(cc_sandbox *sandbox, const char *tool, const char *detail) {
+    cc_error err;
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    cc_audit_event event = {.subject = &subject,
+                            .tool = tool,
+                            .decision = CC_DECISION_ALLOW,
+                            .effect = CC_EFFECT_WRITE,
+                            .detail = detail};
+    if (!cc_audit_write(&sandbox->broker->state, &event, NULL, &err)) {
+        cc_broker_log("sandbox %s: cannot log %s: %s", sandbox->id, tool, err.message);
+    }
+}
+
+/* What cannot be recorded is done again by the next broker. */
+static void finish(cc_sandbox *sandbox) {
+    cc_error err;
+    bool recorded = cc_record_ending(sandbox, sandbox->cause.message, &err);
+    cc_sandbox_drop_guest(sandbox, &sandbox->cause);
+    cc_hook_ended(sandbox);
+    note(sandbox, "sandbox.end", sandbox->cause.message);
+    if (!recorded || !cc_record_ended(sandbox, &err)) {
+        cc_broker_log("sandbox %s: cannot record its end: %s", sandbox->id, err.message);
+    }
+    cc_broker_log("sandbox %s: ended: %s", sandbox->id, sandbox->cause.message);
+    cc_registry_remove(sandbox);
+    cc_sandbox_lock(sandbox);
+    sandbox->finished = true;
+    cc_sandbox_unlock(sandbox);
+}
+
+static void mourn(cc_sandbox *sandbox) {
+    cc_error cause;
+    cc_error err;
+    if (cc_sandbox_check(sandbox, &cause) || cc_sandbox_state_now(sandbox) != CC_SANDBOX_RUNNING) {
+        return;
+    }
+    note(sandbox, "guest.lost", cause.message);
+    if (!cc_hook_falls_back(sandbox, &cause) || !cc_sandbox_set_paused(sandbox, &err)) {
+        cc_sandbox_fail(sandbox, &cause);
+    }
+}
+
+static void reconnect(cc_sandbox *sandbox) {
+    cc_error err;
+    CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
+    if (!cc_guest_await_ready(guest, -1, &err) ||
+        !cc_sandbox_note_guest(sandbox, cc_guest_terms(guest), &err) ||
+        !cc_hook_reconnected(sandbox, &err)) {
+        cc_guest_end(guest, &err);
+        mourn(sandbox);
+    }
+    cc_sandbox_touch(sandbox);
+}
+
+static bool pause_or_postpone(cc_sandbox *sandbox, const char *reason, bool memory, cc_error *err) {
+    if (cc_hook_pause(sandbox, memory, reason, err)) {
+        return true;
+    }
+    cc_broker_log("sandbox %s: cannot pause: %s", sandbox->id, err->message);
+    cc_sandbox_lock(sandbox);
+    sandbox->next_pause = cc_deadline_in(PAUSE_RETRY_MS);
+    cc_sandbox_unlock(sandbox);
+    return false;
+}
+
+static void expire(cc_sandbox *sandbox) {
+    cc_error err;
+    const cc_spec *spec = &sandbox->spec;
+    long long lived_s = (sandbox->end_ms - sandbox->running_ms) / 1000;
+    if (!spec->auto_pause) {
+        cc_error_set(&err, CC_ERR_TIMEOUT, "the sandbox reached its timeout of %lld s", lived_s);
+        cc_sandbox_fail(sandbox, &err);
+    } else if (!pause_or_postpone(sandbox, "it reached its timeout", spec->auto_pause_memory,
+                                  &err) &&
+               ++sandbox->failed_pauses >= PAUSE_ATTEMPTS) {
+        cc_error_prepend(&err, "the sandbox reached its timeout, and could not be paused");
+        cc_guest_end(sandbox->guest, &err);
+        mourn(sandbox);
+    }
+}
+
+static void stop(cc_sandbox *sandbox) {
+    cc_error err;
+    const cc_spec *spec = &sandbox->spec;
+    const char *reason = "the broker was stopped";
+    bool pauses = (spec->auto_pause || spec->idle_timeout_s > 0) && !spec->attached;
+    if (!pauses || !pause_or_postpone(sandbox, reason, spec->auto_pause_memory, &err)) {
+        cc_sandbox_end(sandbox, reason);
+    }
+}
+
+typedef struct {
+    cc_sandbox_change change;
+    chore chore;
+} task;
+
+static void do_chore(void *argument) {
+    CC_AUTO_FREE task *self = argument;
+    cc_sandbox *sandbox = self->change.sandbox;
+    cc_error ignored;
+    switch (self->chore) {
+    case FINISH:
+        finish(sandbox);
+        break;
+    case RECONNECT:
+        reconnect(sandbox);
+        break;
+    case MOURN:
+        mourn(sandbox);
+        break;
+    case EXPIRE:
+        expire(sandbox);
+        break;
+    case IDLE:
+        (void)pause_or_postpone(sandbox, "it was idle", true, &ignored);
+        break;
+    default:
+        stop(sandbox);
+    }
+    cc_sandbox_change_drop(&self->change);
+}
+
+/* With the sandbox's lock held. A chore is a change. One that cannot start is due again. */
+static void start_chore(cc_registry *registry, cc_sandbox *sandbox, chore what) {
+    cc_error ignored;
+    task *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return;
+    }
+    *self = (task){{cc_sandbox_retain(sandbox)}, what};
+    if (cc_workers_start(&registry->chores, do_chore, self, &ignored)) {
+        sandbox->changing = true;
+        sandbox->reconnecting = false;
+    } else {
+        sandbox->references--;
+        free(self);
+    }
+}
+
+static void take_sample(void *argument) {
+    CC_AUTO(cc_sandbox) *sandbox = argument;
+    cc_sandbox_sample(sandbox);
+}
+
+/* With the sandbox's lock held. */
+static bool start_sample_if_due(cc_registry *registry, cc_sandbox *sandbox) {
+    cc_error ignored;
+    if (sandbox->state != CC_SANDBOX_RUNNING || sandbox->changing ||
+        cc_deadline_left_ms(sandbox->next_sample) != 0) {
+        return false;
+    }
+    sandbox->next_sample = cc_deadline_in(CC_SAMPLE_INTERVAL_MS);
+    if (!cc_workers_start(&registry->chores, take_sample, cc_sandbox_retain(sandbox), &ignored)) {
+        sandbox->references--;
+    }
+    return true;
+}
+
+/* Returns whether the broker is stopping. */
+static bool make_round(cc_registry *registry) {
+    size_t samples = 0;
+    cc_sandbox *sandbox = NULL;
+    (void)pthread_mutex_lock(&registry->lock);
+    bool stopping = registry->closed;
+    LIST_FOREACH(sandbox, &registry->sandboxes, in_registry) {
+        cc_sandbox_lock(sandbox);
+        chore what = due(sandbox, stopping);
+        if (what != NOTHING) {
+            start_chore(registry, sandbox, what);
+        }
+        samples += samples < SAMPLES_PER_TURN && start_sample_if_due(registry, sandbox);
+        cc_sandbox_unlock(sandbox);
+    }
+    (void)pthread_mutex_unlock(&registry->lock);
+    return stopping;
+}
+
+static void keep(void *argument) {
+    cc_registry *registry = argument;
+    while (!registry->keeper_stops) {
+        if (!make_round(registry)) {
+            cc_warm_pool_tend(registry->pool);
+        }
+        cc_fleet_renew(&registry->fleet);
+        eventfd_t ignored = 0;
+        (void)poll(&(struct pollfd){registry->fleet.news, POLLIN, 0}, 1, TURN_MS);
+        (void)eventfd_read(registry->fleet.news, &ignored);
+    }
+}
+
+bool cc_keeper_start(cc_registry *registry, cc_error *err) {
+    return cc_workers_start(&registry->keeper, keep, registry, err);
+}
+
+void cc_keeper_wake(const cc_registry *registry) {
+    (void)eventfd_write(registry->fleet.news, 1);
+}
