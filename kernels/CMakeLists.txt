@@ -19,6 +19,7 @@ add_custom_target(guest
     COMMAND ${here}/build-initramfs ${made}/initramfs $<TARGET_FILE:cc-init>
             supervisor=$<TARGET_FILE:cc-supervisor> tools.json=${made}/kernel/tools.json
     COMMAND ${here}/build-initramfs ${share}/floor-initramfs $<TARGET_FILE:floor-init>
+    COMMAND ${here}/build-initramfs ${share}/floor-transfer-initramfs $<TARGET_FILE:floor-transfer>
     COMMAND ${here}/assemble-release ${share}/release $<TARGET_FILE:cc-verify> ${made}/kernel
             ${made}/initramfs ${PROJECT_BINARY_DIR}/firmware
     USES_TERMINAL VERBATIM)

@@ -33,19 +33,4 @@ typedef enum {
 } cc_service;
 #define CC_GUEST_LOG_MAX ((size_t)1 << 20)
 
-/* The frames of a stream to the supervisor. It has a version of its own, because a saved workload
- * keeps the supervisor that it was started with. */
-#define CC_SUPERVISOR_VERSION 1
-typedef enum {
-    CC_CALL_REQUEST = 1, /* Broker: JSON with "version" and "op". */
-    CC_CALL_INPUT = 2,   /* Broker, after every request: its bytes, or none. */
-    CC_CALL_RESULT = 3,  /* Supervisor: JSON. */
-    CC_CALL_ERROR = 4,   /* Supervisor: JSON with a cc_code and a message. */
-    CC_CALL_STDOUT = 5,  /* Supervisor, after the result of "start". */
-    CC_CALL_STDERR = 6,
-    CC_CALL_PTY = 7,
-    CC_CALL_EXIT = 8, /* Supervisor: JSON with "code" and "signal". The last frame. */
-} cc_call_type;
-#define CC_CALL_MAX ((size_t)1 << 20)
-
 #endif

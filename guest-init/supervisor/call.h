@@ -4,8 +4,10 @@
 
 #include "guest-init/supervisor/state.h"
 
-/* Takes `fd`. With no free slot it is closed. */
+/* Takes `fd`. With no free slot it is refused. */
 void cc_call_accept(cc_supervisor *supervisor, int fd);
+
+/* Also kills its worker. */
 void cc_call_end(cc_call *call);
 
 /* These end the call if its stream has failed. cc_call_receive() then returns false. */
@@ -13,8 +15,12 @@ bool cc_call_receive(cc_call *call);
 void cc_call_flush(cc_call *call);
 void cc_call_send(cc_call *call, cc_call_type type, cc_bytes payload);
 
-/* Sends `payload` and takes it. Every type but the result of a followed process is the last. */
+/* These take `payload`. After cc_call_finish() the call ends as soon as all is sent. */
 void cc_call_send_json(cc_call *call, cc_call_type type, json_t *payload);
+void cc_call_finish(cc_call *call, cc_call_type type, json_t *payload);
 void cc_call_fail(cc_call *call, const cc_error *cause);
+
+/* The payload of an error frame. `reason` is a CC_REASON or NULL. */
+json_t *cc_call_error(const cc_error *cause, const char *reason);
 
 #endif

@@ -4,11 +4,17 @@
 #include <string.h>
 
 #include "guest-init/supervisor/call.h"
+#include "guest-init/supervisor/files.h"
 #include "guest-init/supervisor/process.h"
+#include "guest-init/supervisor/reader.h"
+#include "guest-init/supervisor/transfer.h"
+#include "guest-init/supervisor/watch.h"
+#include "guest-init/supervisor/worker.h"
 
 #define WHAT "the request"
+#define QUIET_MS 30000
 
-/* What an operation is given. `process` is the one that "pid" names, for those that need one. */
+/* What an operation is given. `process` is the one selected, for those that need one. */
 typedef struct {
     cc_supervisor *supervisor;
     cc_call *call;
@@ -17,19 +23,22 @@ typedef struct {
 } request;
 
 static bool done(const request *self) {
-    cc_call_send_json(self->call, CC_CALL_RESULT, json_object());
+    cc_call_finish(self->call, CC_CALL_RESULT, json_object());
     return true;
 }
 
+/* An absent object has no variables. */
 static bool check_variables(json_t *variables, cc_error *err) {
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (variables, name, value) {
-        if (!json_is_string(value)) {
-            return CC_FAIL(err, CC_ERR_USAGE, "the variable %s is not a string", name);
+        if (!json_is_string(value) || name[0] == '\0' || strchr(name, '=') != NULL) {
+            return CC_FAIL(err, CC_ERR_USAGE,
+                           "a variable needs a name without = in it, and a string as its value");
         }
     }
-    return json_is_object(variables) || CC_FAIL(err, CC_ERR_USAGE, "env is not an object");
+    return variables == NULL || json_is_object(variables) ||
+           CC_FAIL(err, CC_ERR_USAGE, "the variables are not an object");
 }
 
 static bool check_argv(json_t *argv, cc_error *err) {
@@ -42,11 +51,14 @@ static bool check_argv(json_t *argv, cc_error *err) {
 }
 
 static bool read_size(json_t *json, struct winsize *out, cc_error *err) {
-    int columns = 0;
-    int rows = 0;
-    if (!cc_json_unpack(json, "the terminal's size", err, "{s?i, s?i}", "cols", &columns, "rows",
+    json_int_t columns = 0;
+    json_int_t rows = 0;
+    if (!cc_json_unpack(json, "the terminal's size", err, "{s?I, s?I}", "cols", &columns, "rows",
                         &rows)) {
         return false;
+    }
+    if (columns < 0 || columns > UINT16_MAX || rows < 0 || rows > UINT16_MAX) {
+        return CC_FAIL(err, CC_ERR_USAGE, "a terminal has 0 to %d rows and columns", UINT16_MAX);
     }
     *out = (struct winsize){.ws_row = (uint16_t)rows, .ws_col = (uint16_t)columns};
     return true;
@@ -57,57 +69,85 @@ static bool set_environment(const request *self, cc_error *err) {
     if (!check_variables(variables, err)) {
         return false;
     }
-    return json_object_update(self->supervisor->environment, variables) == 0 ? done(self)
-                                                                             : CC_FAIL_MEMORY(err);
-}
-
-static cc_process *free_slot(cc_supervisor *supervisor) {
-    for (size_t i = 0; i < CC_COUNT(supervisor->processes); i++) {
-        if (supervisor->processes[i].child.pid == 0) {
-            return &supervisor->processes[i];
-        }
+    if (json_is_true(json_object_get(self->json, "replace"))) {
+        (void)json_object_clear(self->supervisor->environment);
     }
-    return NULL;
+    return variables == NULL || json_object_update(self->supervisor->environment, variables) == 0
+               ? done(self)
+               : CC_FAIL_MEMORY(err);
 }
 
-static bool start(const request *self, cc_error *err) {
-    cc_command command = {0};
+static bool follow(const request *self, cc_error *err) {
+    return cc_reader_attach(self->supervisor, self->call, self->process,
+                            json_object_get(self->json, "offset"), err);
+}
+
+static bool start_new(const request *self, cc_process **out, cc_error *err) {
+    json_t *argv = NULL;
     json_t *variables = NULL;
-    json_t *size = NULL;
+    json_t *image_variables = NULL;
+    json_t *terminal = NULL;
     int keeps_input = 0;
     int ends_at_exit = 0;
-    if (!cc_json_unpack(self->json, WHAT, err, "{s:o, s:o, s:s, s?s, s?o, s:b, s:b}", "argv",
-                        &command.argv, "env", &variables, "user", &command.user, "cwd",
-                        &command.cwd, "pty", &size, "stdin", &keeps_input, "ends_at_exit",
-                        &ends_at_exit) ||
-        !check_argv(command.argv, err) || !check_variables(variables, err) ||
-        (size != NULL && !read_size(size, &command.size, err))) {
+    json_int_t lifetime_ms = 0;
+    struct winsize size;
+    if (!cc_json_unpack(self->json, WHAT, err, "{s:o, s?o, s?{s?o}, s?o, s?b, s?b, s?I}", "argv",
+                        &argv, "env", &variables, "image", "env", &image_variables, "pty",
+                        &terminal, "stdin", &keeps_input, "ends_at_exit", &ends_at_exit,
+                        "lifetime_ms", &lifetime_ms) ||
+        !check_argv(argv, err) || !check_variables(variables, err) ||
+        !check_variables(image_variables, err) ||
+        (terminal != NULL && !read_size(terminal, &size, err))) {
         return false;
     }
-    cc_process *process = free_slot(self->supervisor);
-    if (process == NULL) {
-        return CC_FAIL(err, CC_ERR_LIMIT, "a sandbox runs at most %d commands at once",
-                       CC_SUPERVISOR_MAX_PROCESSES);
-    }
-    if (json_object_update_missing(variables, self->supervisor->environment) != 0) {
-        return CC_FAIL_MEMORY(err);
-    }
-    command.environment = variables;
-    command.terminal = size != NULL;
-    cc_child child;
-    if (!cc_spawn(&command, &child, err)) {
+    cc_command command = {self->json, self->supervisor->environment,
+                          terminal == NULL ? NULL : &size};
+    cc_process *process = NULL;
+    if (!cc_process_start(self->supervisor, &command, &process, err)) {
         return false;
     }
-    if (!keeps_input && !command.terminal) {
-        cc_close(&child.input);
+    if (!keeps_input && terminal == NULL) {
+        cc_close(&process->child.input);
     }
-    *process = (cc_process){.child = child,
-                            .terminal = command.terminal,
-                            .ends_at_exit = ends_at_exit,
-                            .reader = self->call};
-    self->call->state = CC_CALL_FOLLOWING;
-    self->call->process = process;
-    cc_call_send_json(self->call, CC_CALL_RESULT, json_pack("{s:i}", "pid", child.pid));
+    (void)json_object_del(self->json, "image");
+    process->request = json_incref(self->json);
+    process->ends_at_exit = ends_at_exit;
+    process->kill_at_ms = lifetime_ms > 0 ? self->supervisor->now_ms + lifetime_ms : 0;
+    *out = process;
+    return true;
+}
+
+/* A start with an id that is known is a retry: it follows that command, and runs nothing. */
+static bool start(const request *self, cc_error *err) {
+    request started = *self;
+    started.process = cc_process_find(self->supervisor, "id", json_object_get(self->json, "id"));
+    if (started.process != NULL) {
+        return follow(&started, err);
+    }
+    return start_new(self, &started.process, err) &&
+           cc_reader_attach(self->supervisor, self->call, started.process, NULL, err);
+}
+
+static bool list(const request *self, cc_error *err) {
+    cc_buffer *out = &self->call->outbound;
+    if (!cc_frame_append(out, CC_CALL_RESULT, cc_bytes_of_text("{}"), err)) {
+        return false;
+    }
+    for (size_t i = 0; i < self->supervisor->process_count; i++) {
+        const cc_process *process = &self->supervisor->processes[i];
+        const json_t *start = process->request;
+        CC_AUTO(json_t) *item = NULL;
+        if (cc_process_is_live(process) &&
+            (!cc_json_pack(&item, err, "{s:i, s:O, s:O*, s:O*, s:O*}", "pid", process->child.pid,
+                           "argv", json_object_get(start, "argv"), "env",
+                           json_object_get(start, "env"), "cwd", json_object_get(start, "cwd"),
+                           "tag", json_object_get(start, "tag")) ||
+             !cc_frame_append_json(out, CC_CALL_ITEM, item, err))) {
+            return false;
+        }
+    }
+    self->call->state = CC_CALL_CLOSING;
+    cc_call_send(self->call, CC_CALL_END, (cc_bytes){0});
     return true;
 }
 
@@ -120,7 +160,9 @@ static bool feed(const request *self, cc_error *err) {
 }
 
 static bool close_input(const request *self, cc_error *err) {
-    (void)err;
+    if (self->process->terminal) {
+        return CC_FAIL(err, CC_ERR_USAGE, "a terminal's input cannot be closed; send it Ctrl-D");
+    }
     cc_process_close_input(self->supervisor, self->process);
     return done(self);
 }
@@ -148,35 +190,101 @@ static bool resize(const request *self, cc_error *err) {
                : CC_FAIL(err, CC_ERR_USAGE, "the command has no terminal");
 }
 
-static const struct {
+static bool add_watcher(const request *self, cc_error *err) {
+    return cc_watcher_add(self->supervisor, self->call, self->json, err);
+}
+
+static bool poll_watcher(const request *self, cc_error *err) {
+    return cc_watcher_poll(self->supervisor, self->call, json_object_get(self->json, "id"), err);
+}
+
+static bool remove_watcher(const request *self, cc_error *err) {
+    return cc_watcher_remove(self->supervisor, json_object_get(self->json, "id"), err) &&
+           done(self);
+}
+
+/* Lets go of all that leads out of the workload, or that CRIU cannot save. */
+static bool quiesce(const request *self, cc_error *err) {
+    (void)err;
+    cc_workers_stop(self->supervisor);
+    for (size_t i = 0; i < self->supervisor->call_count; i++) {
+        cc_call *call = &self->supervisor->calls[i];
+        if (call != self->call && call->state != CC_CALL_FREE) {
+            cc_call_end(call);
+        }
+    }
+    self->supervisor->quiet_until_ms = self->supervisor->now_ms + QUIET_MS;
+    return done(self);
+}
+
+typedef enum {
+    NO_PROCESS,
+    ANY_PROCESS,
+    LIVE_PROCESS
+} selection;
+
+/* An operation is the supervisor's own, or is work for a child. */
+typedef struct {
     const char *name;
-    bool needs_process;
+    selection needs;
     bool (*run)(const request *self, cc_error *err);
-} operations[] = {
-    {"environment", false, set_environment},
-    {"start", false, start},
-    {"input", true, feed},
-    {"close-input", true, close_input},
-    {"signal", true, send_signal},
-    {"resize", true, resize},
+    cc_work *work;
+} operation;
+
+static const operation operations[] = {
+    {"environment", .run = set_environment},
+    {"start", .run = start},
+    {"list", .run = list},
+    {"connect", ANY_PROCESS, .run = follow},
+    {"input", LIVE_PROCESS, .run = feed},
+    {"close-input", LIVE_PROCESS, .run = close_input},
+    {"signal", LIVE_PROCESS, .run = send_signal},
+    {"resize", LIVE_PROCESS, .run = resize},
+    {"stat", .work = cc_files_stat},
+    {"list-folder", .work = cc_files_list},
+    {"make-folder", .work = cc_files_make_folder},
+    {"move", .work = cc_files_move},
+    {"remove", .work = cc_files_remove},
+    {"read", .work = cc_transfer_read},
+    {"write", .work = cc_transfer_write},
+    {"watch", .work = cc_watch_stream},
+    {"add-watcher", .run = add_watcher},
+    {"poll-watcher", .run = poll_watcher},
+    {"remove-watcher", .run = remove_watcher},
+    {"quiesce", .run = quiesce},
 };
+
+/* "process" has one member: "pid", "tag" or "id". */
+static bool select_process(request *self, selection needs, cc_error *err) {
+    void *member = json_object_iter(json_object_get(self->json, "process"));
+    self->process = member == NULL ? NULL
+                                   : cc_process_find(self->supervisor, json_object_iter_key(member),
+                                                     json_object_iter_value(member));
+    if (self->process != NULL && (needs == ANY_PROCESS || cc_process_is_live(self->process))) {
+        return true;
+    }
+    return CC_FAIL(err, CC_ERR_NOT_FOUND, "no running command has that %s",
+                   member == NULL ? "selector" : json_object_iter_key(member));
+}
+
+static bool carry_out(request *self, const operation *op, cc_error *err) {
+    if (op->work != NULL) {
+        return cc_worker_start(self->call, op->work, self->json, err);
+    }
+    return (op->needs == NO_PROCESS || select_process(self, op->needs, err)) && op->run(self, err);
+}
 
 static bool dispatch(cc_supervisor *supervisor, cc_call *call, cc_bytes text, cc_error *err) {
     CC_AUTO(json_t) *json = NULL;
     int version = 0;
-    int pid = 0;
     const char *name = NULL;
     if (!cc_json_parse(text, WHAT, &json, err) ||
-        !cc_json_unpack(json, WHAT, err, "{s:i, s:s, s?i}", "version", &version, "op", &name, "pid",
-                        &pid)) {
+        !cc_json_unpack(json, WHAT, err, "{s:i, s:s}", "version", &version, "op", &name)) {
         return false;
     }
-    request self = {supervisor, call, json, cc_process_find(supervisor, pid)};
     for (size_t i = 0; version == CC_SUPERVISOR_VERSION && i < CC_COUNT(operations); i++) {
         if (strcmp(operations[i].name, name) == 0) {
-            return operations[i].needs_process && self.process == NULL
-                       ? CC_FAIL(err, CC_ERR_NOT_FOUND, "no running command has pid %d", pid)
-                       : operations[i].run(&self, err);
+            return carry_out(&(request){supervisor, call, json, NULL}, &operations[i], err);
         }
     }
     return CC_FAIL(err, CC_ERR_USAGE, "this supervisor (version %d) has no \"%s\" of version %d",

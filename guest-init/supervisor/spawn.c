@@ -1,21 +1,55 @@
 #include "guest-init/supervisor/spawn.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <pty.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/io.h"
+#include "guest-init/network/trust.h"
+#include "guest-init/supervisor/account.h"
+#include "guest-init/supervisor/call.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define REFUSAL_FD 3
+#define OOM_SCORE "1000"
 
-/* The command's three standard descriptors, and the supervisor's ends of them. */
+static void keep_only(const int kept[CC_FORK_KEPT]) {
+    /* The supervisor's own first four are /dev/null three times and its socket to cc-init. */
+    for (int fd = CC_FORK_KEPT - 1; fd >= 0; fd--) {
+        if (dup2(kept[fd] >= 0 ? kept[fd] : STDIN_FILENO, fd) < 0) {
+            _exit(126);
+        }
+    }
+    if (close_range(CC_FORK_KEPT, ~0U, 0) != 0) {
+        _exit(126);
+    }
+}
+
+bool cc_fork(const int kept[CC_FORK_KEPT], pid_t *pid, cc_error *err) {
+    pid_t child = fork();
+    if (child < 0) {
+        return CC_FAIL(err, CC_ERR_LIMIT,
+                       "the sandbox is out of processes or memory; end some of its commands");
+    }
+    if (child == 0) {
+        sigset_t none;
+        (void)sigemptyset(&none);
+        (void)sigprocmask(SIG_SETMASK, &none, NULL);
+        (void)signal(SIGPIPE, SIG_DFL);
+        keep_only(kept);
+        CC_AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+        (void)cc_io_try_write(score, cc_bytes_of_text(OOM_SCORE));
+    }
+    *pid = child;
+    return true;
+}
+
+/* The command's three standard descriptors and REFUSAL_FD, and the supervisor's ends of them. */
 typedef struct {
-    int theirs[3];
-    int ours[3];
+    int theirs[CC_FORK_KEPT];
+    int ours[CC_FORK_KEPT];
 } wiring;
 
 static void wiring_drop(wiring *self) {
@@ -25,8 +59,8 @@ static void wiring_drop(wiring *self) {
     }
 }
 
-static bool wire_pipes(wiring *self) {
-    for (int i = 0; i < 3; i++) {
+static bool wire_pipes(wiring *self, int first) {
+    for (int i = first; i < CC_FORK_KEPT; i++) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) != 0) {
             return false;
@@ -44,91 +78,99 @@ static bool wire_terminal(wiring *self, const struct winsize *size) {
     self->ours[1] = dup(self->ours[0]);
     self->theirs[1] = dup(self->theirs[0]);
     self->theirs[2] = dup(self->theirs[0]);
-    return self->ours[1] >= 0 && self->theirs[1] >= 0 && self->theirs[2] >= 0;
+    return self->ours[1] >= 0 && self->theirs[1] >= 0 && self->theirs[2] >= 0 &&
+           wire_pipes(self, REFUSAL_FD);
 }
 
-static _Noreturn void give_up(int status, const char *what, const char *name) {
-    (void)dprintf(STDERR_FILENO, "cc-sandbox: %s %s: %m\n", what, name);
-    _exit(status);
-}
-
-/* Not getpwnam(), which would load libraries from the image into a static program. */
-static const struct passwd *find_user(const char *name) {
-    FILE *file = fopen("/etc/passwd", "re");
-    for (const struct passwd *user; file != NULL && (user = fgetpwent(file)) != NULL;) {
-        if (strcmp(user->pw_name, name) == 0) {
-            return user;
-        }
-    }
-    (void)dprintf(STDERR_FILENO, "cc-sandbox: the image has no user %s\n", name);
+static _Noreturn void refuse(const cc_error *cause, const char *reason) {
+    /* In one write, which the supervisor reads whole. */
+    const char *text = json_dumps(cc_call_error(cause, reason), JSON_COMPACT);
+    (void)cc_io_try_write(REFUSAL_FD, cc_bytes_of_text(text == NULL ? "{}" : text));
     _exit(126);
 }
 
-static void become_user(const struct passwd *user) {
+static bool take_session(const cc_command *command, const cc_account *account, cc_error *err) {
+    if (setsid() < 0 || (command->size != NULL && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0)) {
+        return CC_FAIL_ERRNO(err, "cannot start a session");
+    }
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         /* So that it may open /dev/stdout and the like. */
-        if (fchown(fd, user->pw_uid, user->pw_gid) != 0) {
-            give_up(126, "cannot give its input and output to", user->pw_name);
+        if (fchown(fd, account->uid, account->gid) != 0) {
+            return CC_FAIL_ERRNO(err, "cannot give %s its input and output", account->name);
         }
     }
-    if (setgroups(1, &user->pw_gid) != 0 || setgid(user->pw_gid) != 0 ||
-        setuid(user->pw_uid) != 0) {
-        give_up(126, "cannot become", user->pw_name);
-    }
+    return cc_account_become(account, err);
 }
 
-static void set_variable(const char *name, const char *value) {
-    if (setenv(name, value, 1) != 0) {
-        give_up(126, "cannot set", name);
-    }
-}
-
-static void set_environment(const cc_command *command, const struct passwd *user) {
-    set_variable("PATH", DEFAULT_PATH);
-    set_variable("HOME", user->pw_dir);
-    set_variable("USER", user->pw_name);
-    set_variable("LOGNAME", user->pw_name);
+static bool set_variables(json_t *variables) {
     const char *name = NULL;
     json_t *value = NULL;
-    json_object_foreach (command->environment, name, value) {
-        set_variable(name, json_string_value(value));
+    json_object_foreach (variables, name, value) {
+        if (setenv(name, json_string_value(value), 1) != 0) {
+            return false;
+        }
     }
+    return true;
 }
 
-static _Noreturn void run(const cc_command *command, const wiring *wires) {
-    sigset_t none;
-    (void)sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
-    (void)signal(SIGPIPE, SIG_DFL);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        (void)dup2(wires->theirs[fd], fd);
+static bool set_environment(const cc_command *command, const cc_account *account, cc_error *err) {
+    char *defaults[] = {"PATH=" DEFAULT_PATH, CC_TRUST_ENVIRONMENT};
+    for (size_t i = 0; i < CC_COUNT(defaults); i++) {
+        if (putenv(defaults[i]) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
     }
-    if (close_range(STDERR_FILENO + 1, ~0U, 0) != 0 || setsid() < 0 ||
-        (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0)) {
-        give_up(126, "cannot start", "a session");
+    return (setenv("HOME", account->home.text, 1) == 0 && setenv("USER", account->name, 1) == 0 &&
+            setenv("LOGNAME", account->name, 1) == 0 &&
+            set_variables(json_object_get(json_object_get(command->request, "image"), "env")) &&
+            set_variables(command->environment) &&
+            set_variables(json_object_get(command->request, "env"))) ||
+           CC_FAIL_ERRNO(err, "cannot set the environment");
+}
+
+static bool enter_folder(const json_t *request, const cc_account *account, cc_error *err) {
+    const char *named = json_string_value(json_object_get(request, "cwd"));
+    if (named == NULL || named[0] == '\0') {
+        named = json_string_value(json_object_get(json_object_get(request, "image"), "cwd"));
     }
-    const struct passwd *user = find_user(command->user);
-    become_user(user);
-    set_environment(command, user);
-    const char *cwd = command->cwd != NULL ? command->cwd : user->pw_dir;
-    if (chdir(cwd) != 0) {
-        give_up(126, "cannot enter", cwd);
+    if (named == NULL && chdir(account->home.text) == 0) {
+        return true;
     }
-    size_t count = json_array_size(command->argv);
+    cc_path path; /* Accounts such as nobody have no home, and start in the root. */
+    return cc_account_path(account, account->home.text, named == NULL ? "/" : named, &path, err) &&
+           (chdir(path.text) == 0 ||
+            CC_FAIL(err, CC_ERR_USAGE, "cannot enter the folder %s: %m", path.text));
+}
+
+static _Noreturn void run(const cc_command *command) {
+    cc_error err;
+    cc_account account;
+    if (!cc_account_choose(command->request, &account, &err)) {
+        refuse(&err, CC_REASON_NO_USER);
+    }
+    if (!take_session(command, &account, &err) || !set_environment(command, &account, &err) ||
+        !enter_folder(command->request, &account, &err)) {
+        refuse(&err, NULL);
+    }
+    (void)close(REFUSAL_FD);
+    const json_t *words = json_object_get(command->request, "argv");
+    size_t count = json_array_size(words);
     char **argv = calloc(count + 1, sizeof *argv);
     for (size_t i = 0; argv != NULL && i < count; i++) {
-        argv[i] = strdupa(json_string_value(json_array_get(command->argv, i)));
+        argv[i] = strdupa(json_string_value(json_array_get(words, i)));
     }
-    const char *program = json_string_value(json_array_get(command->argv, 0));
+    const char *program = json_string_value(json_array_get(words, 0));
     if (argv != NULL) {
         (void)execvp(program, argv);
     }
-    give_up(errno == ENOENT ? 127 : 126, "cannot run", program);
+    int status = errno == ENOENT ? 127 : 126;
+    (void)dprintf(STDERR_FILENO, "cc-sandbox: cannot run %s: %m\n", program);
+    _exit(status);
 }
 
 bool cc_spawn(const cc_command *command, cc_child *out, cc_error *err) {
-    CC_AUTO(wiring) wires = {{-1, -1, -1}, {-1, -1, -1}};
-    if (!(command->terminal ? wire_terminal(&wires, &command->size) : wire_pipes(&wires))) {
+    CC_AUTO(wiring) wires = {{-1, -1, -1, -1}, {-1, -1, -1, -1}};
+    if (!(command->size != NULL ? wire_terminal(&wires, command->size) : wire_pipes(&wires, 0))) {
         return CC_FAIL_ERRNO(err, "cannot connect the command's input and output");
     }
     for (size_t i = 0; i < CC_COUNT(wires.ours); i++) {
@@ -136,14 +178,16 @@ bool cc_spawn(const cc_command *command, cc_child *out, cc_error *err) {
             return false;
         }
     }
-    pid_t pid = fork();
-    if (pid < 0) {
-        return CC_FAIL_ERRNO(err, "cannot start a process");
+    pid_t pid = 0;
+    if (!cc_fork(wires.theirs, &pid, err)) {
+        return false;
     }
     if (pid == 0) {
-        run(command, &wires);
+        run(command);
     }
-    *out = (cc_child){
-        pid, CC_MOVE_FD(wires.ours[0]), {CC_MOVE_FD(wires.ours[1]), CC_MOVE_FD(wires.ours[2])}};
+    *out = (cc_child){pid,
+                      CC_MOVE_FD(wires.ours[0]),
+                      {CC_MOVE_FD(wires.ours[1]), CC_MOVE_FD(wires.ours[2])},
+                      CC_MOVE_FD(wires.ours[REFUSAL_FD])};
     return true;
 }

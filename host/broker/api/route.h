@@ -40,6 +40,5 @@ extern const cc_route cc_access_routes[], cc_audit_routes[], cc_envd_routes[], c
 
 /* What a request gets, whatever its path, when it names a sandbox and a port other than envd's. */
 extern const cc_route cc_port_route;
-extern const cc_route cc_process_routes[];
 
 #endif

@@ -1,6 +1,6 @@
 #include "host/broker/sandbox/environment.h"
 
-#include "host/broker/sandbox/call.h"
+#include "host/broker/envd/call.h"
 #include "host/broker/state/secrets.h"
 
 bool cc_environment_deliver(const cc_broker *broker, cc_sandbox *sandbox, int client,
