@@ -11,7 +11,9 @@ typedef struct {
     cc_workload workload;
     pthread_mutex_t turn; /* Held by a control call that uses or replaces the workload. */
     cc_scratch scratch;
-    int watch; /* Becomes readable when the supervisor may have ended. */
+    bool holds_streams;
+    cc_buffer held_streams; /* Descriptors. */
+    int watch;              /* Becomes readable when the supervisor may have ended. */
 } cc_init;
 
 /* Takes `workload`. */
@@ -24,6 +26,13 @@ cc_workload *cc_init_lock(cc_init *init);
 void cc_init_unlock(cc_init *init);
 
 bool cc_init_workload_has_ended(cc_init *init);
+
+/* Gives the supervisor a copy of `stream`: at once, or when streams are released. */
+CC_MUST_USE bool cc_init_hand_over(cc_init *init, int stream, cc_error *err);
+
+/* For the time that the workload is frozen. */
+void cc_init_hold_streams(cc_init *init);
+void cc_init_release_streams(cc_init *init);
 
 /* Serves one stream, in a thread of its own, and may block. `stream` is a socket, which is closed
  * on return. It reads as ended when the broker cancels the stream or the channel breaks. */

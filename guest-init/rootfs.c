@@ -15,7 +15,7 @@
 #define IMAGE_DISK "/dev/vda"
 #define IMAGE "/image"
 #define DEVICES "/devices"
-#define TERMINALS "/terminals"
+#define TERMINALS "/dev/pts"            /* CRIU expects its own there. */
 #define SHARED_MEMORY CC_SCRATCH "/shm" /* On the disk, so that it is saved with it. */
 
 const cc_lent_mount cc_lent_mounts[CC_LENT_MOUNT_COUNT] = {
@@ -97,7 +97,7 @@ bool cc_rootfs_mount(cc_error *err) {
            ensure_folder(SHARED_MEMORY, 01777, err) &&
            cc_mount("overlay", CC_ROOTFS, MS_NODEV,
                     "lowerdir=" IMAGE ",upperdir=" CC_SCRATCH "/upper,workdir=" CC_SCRATCH
-                    "/work,redirect_dir=on",
+                    "/work,redirect_dir=on,xino=on",
                     err) &&
            ensure_folder(CC_ROOTFS "/proc", 0555, err) &&
            ensure_folder(CC_ROOTFS "/dev", 0755, err) && ensure_folder(CC_ROOTFS "/.cc", 0755, err);

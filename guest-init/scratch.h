@@ -4,6 +4,7 @@
 #ifndef CC_GUEST_SCRATCH_H
 #define CC_GUEST_SCRATCH_H
 
+#include "common/channel/control.h"
 #include "common/json.h"
 #include "guest-init/mapper.h"
 
@@ -12,9 +13,16 @@
 #define CC_SCRATCH_TAGS "/dev/ram0"
 #define CC_SCRATCH_TAG_SIZE 32
 
+/* Before the tags, dm-integrity has 8 sectors of superblock and one unused section of journal: 8
+ * sectors and 32 blocks (Linux, drivers/md/dm-integrity.c, calculate_device_limits). */
+#define CC_SCRATCH_TAGS_START ((uint64_t)(1 + 1 + 32) * CC_DISK_BLOCK)
+
 typedef struct {
     uint64_t blocks;
     int device; /* Kept open to read, so that the kernel keeps what it has cached. */
+    /* What it held at the latest save or restore, and the broker's name for that, or "". */
+    uint64_t *prints;
+    char saved_as[CC_CONTROL_NAME_SIZE];
 } cc_scratch;
 
 /* `description` has the size in "blocks", and in "format" those of an empty file system. */

@@ -54,17 +54,9 @@ static bool start_job(cc_init_service *serve, cc_init *init, int *stream, cc_err
     return true;
 }
 
-static bool hand_to_supervisor(cc_init *init, int stream, cc_error *err) {
-    /* No waiting: a supervisor that takes nothing must not stop this process. */
-    bool taken = cc_handoff_send(cc_init_lock(init)->streams, CC_SERVICE_SUPERVISOR, stream,
-                                 cc_deadline_in(0), err);
-    cc_init_unlock(init);
-    return taken;
-}
-
 static bool join(cc_init *init, cc_service service, int *stream, cc_error *err) {
     if (service == CC_SERVICE_SUPERVISOR) {
-        return hand_to_supervisor(init, *stream, err);
+        return cc_init_hand_over(init, *stream, err);
     }
     cc_init_service *serve = threaded_service(service);
     return serve == NULL ? CC_FAIL(err, CC_ERR_NOT_FOUND, "there is no such service")

@@ -4,7 +4,9 @@
 
 #include "common/channel/control.h"
 #include "common/frame.h"
+#include "guest-init/control/criu.h"
 #include "guest-init/control/metrics.h"
+#include "guest-init/control/snapshot.h"
 #include "guest-init/path_rules.h"
 #include "guest-init/system.h"
 
@@ -24,6 +26,11 @@ static bool set_clock(const cc_control_call *call, cc_error *err) {
            cc_system_set_time(time_ms, err);
 }
 
+static bool warm(const cc_control_call *call, cc_error *err) {
+    (void)call;
+    return cc_criu_warm(err);
+}
+
 typedef struct {
     const char *name;
     bool (*run)(const cc_control_call *call, cc_error *err);
@@ -31,9 +38,10 @@ typedef struct {
 } operation;
 
 static const operation operations[] = {
-    {"metrics", metrics, false},
-    {"clock", set_clock, false},
-    {"confine", confine, true},
+    {"metrics", metrics, false},      {"clock", set_clock, false},
+    {"confine", confine, true},       {"warm", warm, true},
+    {"save", cc_snapshot_save, true}, {"restore", cc_snapshot_restore, true},
+    {"thaw", cc_snapshot_thaw, true},
 };
 
 static bool run(const operation *op, const cc_control_call *call, cc_error *err) {
