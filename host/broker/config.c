@@ -52,6 +52,21 @@ bool cc_config_read(const char *home, cc_config *out, cc_error *err) {
     return true;
 }
 
+bool cc_config_write(const cc_config *config, const char *home, cc_error *err) {
+    cc_path path;
+    CC_AUTO(cc_buffer) text = {0};
+    CC_AUTO(json_t) *file = json_pack("{s:i}", "version", CC_CONFIG_VERSION);
+    for (size_t i = 0; i < CC_COUNT(sections); i++) {
+        json_t *section = cc_config_section(config, sections[i]);
+        if (json_object_size(section) > 0 && json_object_set(file, sections[i], section) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+    }
+    return cc_path_format(&path, err, "%s/" CC_CONFIG_NAME, home) &&
+           cc_json_dump(file, JSON_INDENT(2), &text, err) && cc_buffer_printf(&text, err, "\n") &&
+           cc_file_replace(path.text, cc_buffer_bytes(&text), 0600, err);
+}
+
 void cc_config_drop(cc_config *config) {
     json_decref(CC_MOVE(config->root));
 }

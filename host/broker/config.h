@@ -15,6 +15,7 @@ typedef struct {
 
 /* A missing file is an empty one. An unknown section is an error. */
 CC_MUST_USE bool cc_config_read(const char *home, cc_config *out, cc_error *err);
+CC_MUST_USE bool cc_config_write(const cc_config *config, const char *home, cc_error *err);
 void cc_config_drop(cc_config *config);
 
 /* A borrowed object, empty if the file lacks it. `name` is one of those that config.c lists. */

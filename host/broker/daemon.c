@@ -12,17 +12,22 @@
 
 /* *lock stays -1 if this broker is embedded and another is serving. */
 static bool take_home(const char *home, bool embedded, int *lock, cc_error *err) {
-    cc_deadline deadline = cc_deadline_in(embedded ? HANDOVER_MS : 0);
-    while (!cc_home_lock(home, lock, err)) {
-        if (err->code != CC_ERR_CONFLICT || cc_deadline_left_ms(deadline) == 0) {
-            return false;
+    cc_deadline deadline = cc_deadline_in(HANDOVER_MS);
+    for (;;) {
+        bool late = cc_deadline_left_ms(deadline) == 0;
+        if (late || !embedded || !cc_home_is_reserved(home)) {
+            if (cc_home_lock(home, lock, err)) {
+                return true;
+            }
+            if (late || err->code != CC_ERR_CONFLICT) {
+                return false;
+            }
         }
-        if (cc_home_is_served(home)) {
+        if (embedded && cc_home_is_served(home)) {
             return true;
         }
         (void)poll(NULL, 0, 10);
     }
-    return true;
 }
 
 static bool prepare_process(sigset_t *stopping, cc_error *err) {
@@ -55,7 +60,7 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     int received = 0;
     while ((received = sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1})) < 0) {
         if (options->embedded && cc_registry_count(broker).busy == 0 &&
-            cc_server_retire_if_idle(server, IDLE_MS)) {
+            cc_server_retire_if_idle(server, cc_home_is_reserved(broker->home.text) ? 0 : IDLE_MS)) {
             break;
         }
     }
@@ -91,7 +96,9 @@ bool cc_daemon_run(const cc_daemon_options *options, cc_error *err) {
     sigset_t stopping;
     cc_path home;
     CC_AUTO_CLOSE int lock = -1;
+    CC_AUTO_CLOSE int reservation = -1;
     if (!prepare_process(&stopping, err) || !cc_home_find(&home, err) ||
+        (!options->embedded && !cc_home_reserve(home.text, &reservation, err)) ||
         !take_home(home.text, options->embedded, &lock, err)) {
         return false;
     }

@@ -19,7 +19,8 @@ typedef int cc_subcommand(int argc, char **argv);
 cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_doctor,
     cc_command_selftest, cc_command_bench, cc_command_broker, cc_command_image, cc_command_pause,
     cc_command_resume, cc_command_fork, cc_command_snapshot, cc_command_policy, cc_command_audit,
-    cc_command_login, cc_command_logout, cc_command_user, cc_command_key, cc_command_demo;
+    cc_command_login, cc_command_logout, cc_command_tenant, cc_command_user, cc_command_key,
+    cc_command_demo;
 
 /* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */
 __attribute__((format(printf, 1, 2))) void cc_say(const char *format, ...);

@@ -83,8 +83,9 @@ static bool start_and_greet(cc_client *client, cc_error *err) {
 
 bool cc_embedded_connect(cc_client **out, cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
-    if (!cc_client_new(&client, err) || (!greet(client, err) && (err->code != CC_ERR_UNAVAILABLE ||
-                                                                 !start_and_greet(client, err)))) {
+    if (!cc_client_new(&client, err) ||
+        (!greet(client, err) && (err->code != CC_ERR_UNAVAILABLE || cc_client_is_remote(client) ||
+                                 !start_and_greet(client, err)))) {
         return false;
     }
     *out = CC_MOVE(client);
@@ -112,7 +113,7 @@ int cc_command_broker(int argc, char **argv) {
     }
     cc_error err = {CC_ERR_USAGE, "usage: cc-sandbox broker stop"};
     CC_AUTO(cc_client) *client = NULL;
-    if (argc != 2 || strcmp(argv[1], "stop") != 0 || !cc_client_new(&client, &err)) {
+    if (argc != 2 || strcmp(argv[1], "stop") != 0 || !cc_client_new_for(NULL, &client, &err)) {
         return cc_complain(&err);
     }
     bool stopping = cc_client_call(client, "POST", "/broker/stop", NULL, NULL, NULL, &err) ||

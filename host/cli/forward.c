@@ -73,7 +73,7 @@ static bool send_chunk(const cc_forwarder *self, cc_bytes chunk, cc_error *err) 
         !cc_base64_encode(chunk, &body, err) || !cc_buffer_printf(&body, err, "\"}}")) {
         return false;
     }
-    cc_http_request request = {"POST", RPC "SendInput", NULL, NULL, cc_buffer_bytes(&body)};
+    cc_http_request request = {"POST", RPC "SendInput", .body = cc_buffer_bytes(&body)};
     return cc_client_send(self->input.client, &request, cc_collect_body, &reply, err);
 }
 

@@ -1,7 +1,73 @@
-#include "host/cli/cli.h"
+/* cc-sandbox key: create, ls, revoke. */
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "host/cli/team.h"
+
+static const char help[] =
+    "Usage: cc-sandbox key create [--user NAME] [--label TEXT] [--expires TIME]\n"
+    "       cc-sandbox key ls\n"
+    "       cc-sandbox key revoke ID\n"
+    "`create` prints the key alone, and only this once: the broker keeps a digest.\n"
+    "\n"
+    "  --user NAME     for admins: whose it is (default: yours)\n"
+    "  --label TEXT    a note, which `ls` shows\n"
+    "  --expires TIME  how long it works, such as 90d, 12h, 30m or 45s (default: until revoked)\n"
+    "  --tenant NAME   for operators: another tenant than your own\n"
+    "  --json\n"
+    "\n"
+    "Example: export E2B_API_KEY=$(cc-sandbox key create --label laptop --expires 90d)\n";
+
+static bool parse_life(const char *text, json_t **seconds, cc_error *err) {
+    static const char units[] = "smhd";
+    static const json_int_t unit_s[] = {1, 60, 3600, 86400};
+    char digits[16];
+    int len = (int)strspn(text, "0123456789");
+    const char *unit = strlen(text + len) == 1 ? strchr(units, text[len]) : NULL;
+    uint64_t count = 0;
+    (void)snprintf(digits, sizeof digits, "%.*s", len, text);
+    if (unit == NULL || !cc_number_parse(digits, "--expires", 1, UINT32_MAX, &count, err)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "--expires is such as 90d, 12h, 30m or 45s");
+    }
+    return cc_json_pack(seconds, err, "I", (json_int_t)count * unit_s[unit - units]);
+}
+
+static bool create(const cc_team_arguments *given, cc_error *err) {
+    CC_AUTO(json_t) *reply = NULL;
+    json_t *life_s = NULL;
+    if ((given->expires != NULL && !parse_life(given->expires, &life_s, err)) ||
+        !cc_team_call(given, "POST", "/api-keys",
+                      json_pack("{s:s*, s:s*, s:o*}", "user", given->user, "label", given->label,
+                                "expiresIn", life_s),
+                      &reply, err)) {
+        return false;
+    }
+    return given->json ? cc_print_json(reply, err)
+                       : (puts(cc_json_text(reply, "key")) >= 0 && fflush(stdout) == 0) ||
+                             CC_FAIL_ERRNO(err, "cannot write to standard output");
+}
+
+static bool dispatch(const cc_team_arguments *given, cc_error *err) {
+    static const char *const columns[] = {"id", "user", "createdAt", "expiresAt", "label", NULL};
+    CC_AUTO(json_t) *keys = NULL;
+    if (cc_team_asks(given, "create", 0)) {
+        return create(given, err);
+    }
+    if (cc_team_asks(given, "revoke", 1) || cc_team_asks(given, "rm", 1)) {
+        return cc_team_remove(given, "/api-keys/%s", err);
+    }
+    return cc_team_asks(given, "ls", 0) && given->user == NULL
+               ? cc_team_call(given, "GET", "/api-keys", NULL, &keys, err) &&
+                     cc_team_print(given, keys, columns, err)
+               : CC_FAIL(err, CC_ERR_USAGE, "see `cc-sandbox key --help`");
+}
 
 int cc_command_key(int argc, char **argv) {
-    (void)argc;
-    cc_say("%s is not built yet", argv[0]);
-    return CC_STATUS_FAILED;
+    cc_error err;
+    cc_team_arguments given;
+    return cc_print_help(argc, argv, help) ||
+                   (cc_team_parse(argc, argv, "tule", &given, &err) && dispatch(&given, &err))
+               ? CC_STATUS_OK
+               : cc_complain(&err);
 }

@@ -23,6 +23,7 @@ static const struct {
     {"audit", cc_command_audit, "search and verify the audit log"},
     {"login", cc_command_login, "use a team's broker"},
     {"logout", cc_command_logout, "go back to the embedded broker"},
+    {"tenant", cc_command_tenant, "add tenants, and set their quotas"},
     {"user", cc_command_user, "add, list and remove users"},
     {"key", cc_command_key, "create, list and revoke API keys"},
     {"demo", cc_command_demo, "search a plain and a sealed snapshot for a secret"},

@@ -167,7 +167,7 @@ static bool on_output(void *context, int fd, cc_bytes data, cc_error *err) {
 
 static bool save_guest_log(const run *self, cc_error *err) {
     CC_AUTO(cc_buffer) log = {0};
-    cc_http_request request = {"GET", "/sandboxes/%s/guest-log", self->session.id, NULL, {0}};
+    cc_http_request request = {"GET", "/sandboxes/%s/guest-log", .name = self->session.id};
     if (!cc_client_send(self->session.client, &request, cc_collect_body, &log, err)) {
         return false;
     }

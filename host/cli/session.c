@@ -134,7 +134,7 @@ bool cc_session_run(const cc_session *session, json_t *start, const char *user,
     }
     CC_AUTO(event_reader) reader = {.listener = listener, .status = -1};
     cc_http_request request = {"POST", "/process.Process/Start", NULL, "application/connect+json",
-                               cc_buffer_bytes(&body)};
+                               .body = cc_buffer_bytes(&body)};
     if (!cc_client_send(client, &request, on_piece, &reader, err)) {
         return false;
     }

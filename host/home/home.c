@@ -80,14 +80,35 @@ bool cc_home_peer_is_owner(int socket) {
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
 }
 
+static bool fail_running(const char *home, cc_error *err) {
+    return CC_FAIL(err, CC_ERR_CONFLICT,
+                   "a broker is running in %s: end it with `cc-sandbox broker stop`", home);
+}
+
 bool cc_home_lock(const char *home, int *out, cc_error *err) {
     CC_AUTO_CLOSE int folder = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || flock(folder, LOCK_EX | LOCK_NB) != 0) {
-        return errno == EWOULDBLOCK
-                   ? CC_FAIL(err, CC_ERR_CONFLICT,
-                             "a broker is running in %s: end it with `cc-sandbox broker stop`",
-                             home)
-                   : CC_FAIL_ERRNO(err, "cannot lock %s", home);
+        return errno == EWOULDBLOCK ? fail_running(home, err)
+                                    : CC_FAIL_ERRNO(err, "cannot lock %s", home);
+    }
+    *out = CC_MOVE_FD(folder);
+    return true;
+}
+
+/* A reservation is a read lock of fcntl(), which is apart from flock()'s and needs no file. */
+bool cc_home_is_reserved(const char *home) {
+    CC_AUTO_CLOSE int folder = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct flock range = {.l_type = F_WRLCK};
+    return fcntl(folder, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+bool cc_home_reserve(const char *home, int *out, cc_error *err) {
+    if (cc_home_is_reserved(home)) {
+        return fail_running(home, err);
+    }
+    CC_AUTO_CLOSE int folder = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fcntl(folder, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) != 0) {
+        return CC_FAIL_ERRNO(err, "cannot lock %s", home);
     }
     *out = CC_MOVE_FD(folder);
     return true;

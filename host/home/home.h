@@ -32,4 +32,9 @@ bool cc_home_peer_is_owner(int socket);
 /* Takes the lock that a broker holds while it runs, or fails with CC_ERR_CONFLICT. */
 CC_MUST_USE bool cc_home_lock(const char *home, int *out, cc_error *err);
 
+/* A broker that was started by hand reserves the home while *out is open, so that an embedded one
+ * gives way. It fails with CC_ERR_CONFLICT if the home is reserved already. */
+CC_MUST_USE bool cc_home_reserve(const char *home, int *out, cc_error *err);
+bool cc_home_is_reserved(const char *home);
+
 #endif

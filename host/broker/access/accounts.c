@@ -47,7 +47,9 @@ static bool check_tenant(cc_database *database, const char *tenant, cc_error *er
     json_int_t found = 0;
     return count(database, "SELECT count(*) AS n FROM tenants WHERE name = $1",
                  json_pack("[s]", tenant), &found, err) &&
-           (found == 1 || CC_FAIL(err, CC_ERR_NOT_FOUND, "the tenant %s was not found", tenant));
+           (found == 1 ||
+            CC_FAIL(err, CC_ERR_NOT_FOUND,
+                    "the tenant %s was not found: `cc-sandbox tenant add` makes one", tenant));
 }
 
 bool cc_tenant_add(cc_database *database, const char *tenant, cc_error *err) {

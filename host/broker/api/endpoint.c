@@ -51,15 +51,6 @@ static bool parse_place(const char *text, place *out, cc_error *err) {
                    "cannot listen on %s: write 8080, 192.0.2.1:8443 or [2001:db8::1]:8443", text);
 }
 
-bool cc_endpoint_port_of(const char *address, unsigned *port, cc_error *err) {
-    place where;
-    if (!parse_place(address, &where, err)) {
-        return false;
-    }
-    *port = where.port;
-    return true;
-}
-
 static bool is_loopback(const socket_address *address) {
     return address->any.sa_family == AF_INET
                ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
@@ -186,6 +177,24 @@ bool cc_endpoint_open(cc_endpoint *endpoint, json_t *settings, const char *home,
     (void)snprintf(endpoint->domain, sizeof endpoint->domain, port == 443 ? "%s" : "%s:%u",
                    chosen.domain, port);
     return true;
+}
+
+bool cc_endpoint_check(json_t *settings, unsigned *port, cc_error *err) {
+    CC_AUTO(cc_endpoint) endpoint = {0};
+    choices chosen;
+    place where;
+    if (!read_settings(&endpoint, settings, &chosen, err) ||
+        !parse_place(cc_json_text(settings, "listen"), &where, err)) {
+        return false;
+    }
+    *port = chosen.public_port != 0 ? (unsigned)chosen.public_port : where.port;
+    return true;
+}
+
+bool cc_endpoint_check_tls(const json_t *settings, const char *home, cc_error *err) {
+    CC_AUTO(cc_endpoint) endpoint = {0};
+    return load_tls(&endpoint, home, cc_json_text(settings, "certificate"),
+                    cc_json_text(settings, "key"), err);
 }
 
 void cc_endpoint_drop(cc_endpoint *endpoint) {

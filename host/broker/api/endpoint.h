@@ -33,8 +33,10 @@ void cc_endpoint_drop(cc_endpoint *endpoint);
  * was pointed at this machine. */
 bool cc_endpoint_answers_to(const cc_endpoint *endpoint, const char *host);
 
-/* Checks the form of [ADDRESS:]PORT, and gives the port. */
-CC_MUST_USE bool cc_endpoint_port_of(const char *address, unsigned *port, cc_error *err);
+/* These check settings without listening: their form, and the files that they name. `port` is the
+ * one that clients dial. */
+CC_MUST_USE bool cc_endpoint_check(json_t *settings, unsigned *port, cc_error *err);
+CC_MUST_USE bool cc_endpoint_check_tls(const json_t *settings, const char *home, cc_error *err);
 
 /* Whether it is a DNS name in lower case. */
 bool cc_endpoint_is_name(const char *text);

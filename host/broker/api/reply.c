@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base64.h"
+#include "host/broker/api/routes.h"
 #include "host/broker/http/syntax.h"
 
 #define WHOLE_REPLY_MS 60000
@@ -51,9 +52,7 @@ static json_t *error_body(const cc_exchange *exchange, unsigned status, const cc
                          "sandboxId", exchange->sandbox_id, "port",
                          to_port ? json_integer(exchange->port) : NULL);
     }
-    cc_bytes target = cc_bytes_of_text(exchange->request.target ? exchange->request.target : "");
-    bool rpc = cc_bytes_start_with(target, cc_bytes_of_text("/process.Process/")) ||
-               cc_bytes_start_with(target, cc_bytes_of_text("/filesystem.Filesystem/"));
+    bool rpc = exchange->request.target != NULL && cc_route_is_rpc(exchange->request.target);
     return rpc && !to_port
                ? cc_connect_error(exchange, cause)
                : json_pack("{s:i, s:s}", "code", (int)status, "message", cause->message);

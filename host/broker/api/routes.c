@@ -25,6 +25,12 @@ bool cc_route_enters_sandbox(const cc_route *route) {
     return route->access == CC_ACCESS_SANDBOX || route->access == CC_ACCESS_SIGNED;
 }
 
+bool cc_route_is_rpc(const char *path) {
+    cc_bytes text = cc_bytes_of_text(path);
+    return cc_bytes_start_with(text, cc_bytes_of_text("/process.Process/")) ||
+           cc_bytes_start_with(text, cc_bytes_of_text("/filesystem.Filesystem/"));
+}
+
 typedef struct {
     const cc_route *route;
     size_t count;

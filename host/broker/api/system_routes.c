@@ -1,6 +1,7 @@
 /* The broker itself: its health, its metrics, and its end. */
 #include <signal.h>
 
+#include "host/broker/api/openapi.h"
 #include "host/broker/api/route.h"
 
 static bool health(cc_exchange *exchange, cc_error *err) {
@@ -18,6 +19,11 @@ static bool metrics(cc_exchange *exchange, cc_error *err) {
            cc_reply_bytes(exchange, 200, "text/plain; version=0.0.4", &text, err);
 }
 
+static bool openapi(cc_exchange *exchange, cc_error *err) {
+    json_t *document = NULL;
+    return cc_openapi_build(&document, err) && cc_reply_json(exchange, 200, document, err);
+}
+
 /* The reply goes first, since the signal ends every connection. */
 static bool stop(cc_exchange *exchange, cc_error *err) {
     return cc_reply_begin(exchange, 204, NULL, 0, err) && cc_reply_end(exchange, err) &&
@@ -27,6 +33,7 @@ static bool stop(cc_exchange *exchange, cc_error *err) {
 const cc_route cc_system_routes[] = {
     {"GET", "/health", health, CC_ACCESS_ANYONE, CC_BODY_STREAMED},
     {"GET", "/metrics", metrics, CC_ACCESS_OPERATOR, CC_BODY_BUFFERED},
+    {"GET", "/openapi.json", openapi, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
     {"POST", "/broker/stop", stop, CC_ACCESS_LOCAL, CC_BODY_BUFFERED},
     {0},
 };

@@ -1,0 +1,109 @@
+#include "host/cli/team.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "host/cli/embedded.h"
+#include "host/cli/query.h"
+
+#define COLUMNS_MAX 16
+#define CELL_SIZE 128
+
+bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments *out,
+                   cc_error *err) {
+    static const struct option known[] = {
+        {"tenant", required_argument, NULL, 't'},  {"user", required_argument, NULL, 'u'},
+        {"role", required_argument, NULL, 'r'},    {"label", required_argument, NULL, 'l'},
+        {"expires", required_argument, NULL, 'e'}, {"ca", required_argument, NULL, 'c'},
+        {"json", no_argument, NULL, 'j'},          {0},
+    };
+    *out = (cc_team_arguments){.verb = ""};
+    const char **values[] = {&out->tenant, &out->user,    &out->role,
+                             &out->label,  &out->expires, &out->ca};
+    for (int option; (option = cc_next_option(argc, argv, ":", known, err)) != -1;) {
+        if (option != 'j' && strchr(letters, option) == NULL) {
+            return option != '?' &&
+                   CC_FAIL(err, CC_ERR_USAGE,
+                           "an option is out of place: see `cc-sandbox %s --help`", argv[0]);
+        }
+        out->json |= option == 'j';
+        for (size_t i = 0; i < CC_COUNT(values); i++) {
+            *values[i] = known[i].val == option ? optarg : *values[i];
+        }
+    }
+    if (optind < argc) {
+        out->verb = strcmp(argv[optind], "list") == 0 ? "ls" : argv[optind];
+        out->words = &argv[optind + 1];
+        out->count = argc - optind - 1;
+    }
+    for (int i = 1; i < argc; i++) {
+        CC_AUTO(json_t) *text = json_string(argv[i]);
+        if (text == NULL) {
+            return CC_FAIL(err, CC_ERR_USAGE, "the arguments must be UTF-8 text");
+        }
+    }
+    return true;
+}
+
+bool cc_team_asks(const cc_team_arguments *arguments, const char *verb, int words) {
+    return strcmp(arguments->verb, verb) == 0 && arguments->count == words;
+}
+
+bool cc_team_call(const cc_team_arguments *arguments, const char *method, const char *path,
+                  json_t *body, json_t **reply, cc_error *err) {
+    CC_AUTO(json_t) *owned = body;
+    CC_AUTO(cc_client) *client = NULL;
+    CC_AUTO(cc_buffer) target = {0};
+    const char *tenant = arguments->tenant;
+    return cc_buffer_printf(&target, err, "%s", path) &&
+           (tenant == NULL || cc_query_add(&target, "tenant", tenant, err)) &&
+           cc_embedded_connect(&client, err) &&
+           cc_client_call(client, method, cc_buffer_text(&target),
+                          strchr(path, '%') == NULL ? NULL : arguments->words[0], CC_MOVE(owned),
+                          reply, err);
+}
+
+bool cc_team_remove(const cc_team_arguments *arguments, const char *path, cc_error *err) {
+    CC_AUTO(json_t) *result = json_pack("{s:s}", "removed", arguments->words[0]);
+    return cc_team_call(arguments, "DELETE", path, NULL, NULL, err) &&
+           (!arguments->json || cc_print_json(result, err));
+}
+
+/* With `row` NULL, the heading. */
+static const char *cell(const json_t *row, const char *column, char out[CELL_SIZE]) {
+    const json_t *value = json_object_get(row, column);
+    const char *text = row == NULL ? column : cc_json_text(row, column);
+    if (json_is_integer(value)) {
+        (void)snprintf(out, CELL_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    } else {
+        (void)snprintf(out, CELL_SIZE, "%s", text[0] == '\0' ? "-" : text);
+    }
+    cc_text_clean(out);
+    return out;
+}
+
+bool cc_team_print(const cc_team_arguments *arguments, const json_t *rows,
+                   const char *const *columns, cc_error *err) {
+    if (arguments->json) {
+        return cc_print_json(rows, err);
+    }
+    char text[CELL_SIZE];
+    size_t widths[COLUMNS_MAX] = {0};
+    size_t lines = json_is_array(rows) ? json_array_size(rows) + 1 : 2;
+    for (size_t pass = 0; pass < 2 * lines; pass++) {
+        size_t line = pass % lines;
+        const json_t *row = line == 0             ? NULL
+                            : json_is_array(rows) ? json_array_get(rows, line - 1)
+                                                  : rows;
+        for (size_t i = 0; i < COLUMNS_MAX && columns[i] != NULL; i++) {
+            size_t len = strlen(cell(row, columns[i], text));
+            widths[i] = len > widths[i] ? len : widths[i];
+            if (pass >= lines) {
+                bool last = columns[i + 1] == NULL;
+                (void)printf("%-*s%s", last ? 0 : (int)widths[i], text, last ? "\n" : "  ");
+            }
+        }
+    }
+    return fflush(stdout) == 0 || CC_FAIL_ERRNO(err, "cannot write to standard output");
+}

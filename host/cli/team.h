@@ -1,0 +1,39 @@
+/* What `tenant`, `user`, `key` and `login` share: their arguments, and how they call and print. */
+#ifndef CC_HOST_CLI_TEAM_H
+#define CC_HOST_CLI_TEAM_H
+
+#include "host/cli/cli.h"
+
+typedef struct {
+    const char *verb; /* The first word, with "list" as "ls"; "" if there is none. */
+    char **words;     /* Those after it. */
+    int count;
+    bool json;
+    /* Each is NULL unless given. */
+    const char *tenant;
+    const char *user;
+    const char *role;
+    const char *label;
+    const char *expires;
+    const char *ca;
+} cc_team_arguments;
+
+/* `letters` has the first letter of each option that the command takes, besides --json. */
+CC_MUST_USE bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments *out,
+                               cc_error *err);
+
+bool cc_team_asks(const cc_team_arguments *arguments, const char *verb, int words);
+
+/* A %s in `path` is the first word after the verb. It takes `body`, and adds --tenant. */
+CC_MUST_USE bool cc_team_call(const cc_team_arguments *arguments, const char *method,
+                              const char *path, json_t *body, json_t **reply, cc_error *err);
+
+/* Deletes what that word names, and with --json prints {"removed": WORD}. */
+CC_MUST_USE bool cc_team_remove(const cc_team_arguments *arguments, const char *path,
+                                cc_error *err);
+
+/* With --json the objects, else a table of the members that `columns` names before its NULL. */
+CC_MUST_USE bool cc_team_print(const cc_team_arguments *arguments, const json_t *rows,
+                               const char *const *columns, cc_error *err);
+
+#endif
