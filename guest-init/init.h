@@ -3,6 +3,7 @@
 #define CC_GUEST_INIT_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "guest-init/workload.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     bool holds_streams;
     cc_buffer held_streams; /* Descriptors. */
     int watch;              /* Becomes readable when the supervisor may have ended. */
+    atomic_uint dialled;    /* Open connections to the workload's ports. */
 } cc_init;
 
 /* Takes `workload`. */

@@ -5,6 +5,7 @@
 #include "common/channel/mux.h"
 #include "common/handoff.h"
 #include "guest-init/control/control.h"
+#include "guest-init/dial.h"
 #include "guest-init/log.h"
 
 #define STACK_SIZE ((size_t)512 << 10)
@@ -12,6 +13,8 @@
 /* The services that get a thread for each stream. */
 static cc_init_service *threaded_service(cc_service service) {
     switch (service) {
+    case CC_SERVICE_PORT:
+        return cc_dial_serve;
     case CC_SERVICE_CONTROL:
         return cc_control_serve;
     default:

@@ -33,4 +33,12 @@ typedef enum {
 } cc_service;
 #define CC_GUEST_LOG_MAX ((size_t)1 << 20)
 
+/* A stream to a port begins with its number, big-endian in 16 bits, and one of these in answer. */
+enum {
+    CC_PORT_CLOSED,
+    CC_PORT_OPEN,
+    CC_PORT_BUSY
+};
+#define CC_PORT_CONNECTIONS_MAX 256 /* Half of the streams, so that commands always have some. */
+
 #endif

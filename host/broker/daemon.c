@@ -48,11 +48,10 @@ static bool prepare_process(sigset_t *stopping, cc_error *err) {
 
 static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
-    cc_api api = {broker};
     CC_AUTO(cc_server) *server = NULL;
     int listener = -1;
     if (!cc_home_listen(broker->home.text, &listener, err) ||
-        !cc_server_start(&api, listener, &server, err)) {
+        !cc_server_start(broker, listener, &server, err)) {
         return false;
     }
     cc_broker_log("cc-broker " CC_VERSION " is serving %s%s%s", broker->home.text,
@@ -60,7 +59,8 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     int received = 0;
     while ((received = sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1})) < 0) {
         if (options->embedded && cc_registry_count(broker).busy == 0 &&
-            cc_server_retire_if_idle(server, cc_home_is_reserved(broker->home.text) ? 0 : IDLE_MS)) {
+            cc_server_retire_if_idle(server,
+                                     cc_home_is_reserved(broker->home.text) ? 0 : IDLE_MS)) {
             break;
         }
     }

@@ -17,7 +17,7 @@ static const cc_metric durations = {"cc_http_request_seconds",
                                     "From a request's head to the end of its reply.", "route"};
 
 typedef struct {
-    const cc_api *api;
+    const cc_broker *broker;
     cc_gate *gate;
     const cc_peer *peer;
     cc_wire *wire;
@@ -88,8 +88,7 @@ static bool send_failure(const connection *self, cc_exchange *exchange, cc_error
 
 /* Returns whether the connection can take another. */
 static bool serve_request(connection *self, cc_deadline head_deadline) {
-    CC_AUTO(cc_exchange) exchange = {.api = self->api,
-                                     .broker = self->api->broker,
+    CC_AUTO(cc_exchange) exchange = {.broker = self->broker,
                                      .client = self->wire->fd,
                                      .attached = &self->attached,
                                      .silence_ms = SILENCE_MS,
@@ -111,7 +110,7 @@ static bool serve_request(connection *self, cc_deadline head_deadline) {
 
 /* A client chooses TLS by its first byte. The gate refuses one that needed it and did not. */
 static bool shake_hands(const connection *self, cc_deadline deadline, cc_error *err) {
-    SSL_CTX *context = self->api->broker->endpoint.tls;
+    SSL_CTX *context = self->broker->endpoint.tls;
     uint8_t first = 0;
     if (self->peer->local || context == NULL) {
         return true;
@@ -139,9 +138,10 @@ static bool await_request(const connection *self, int64_t head_timeout_ms) {
            (cc_wire_fill(self->wire, deadline, &ignored) && !self->wire->ended);
 }
 
-void cc_connection_serve(const cc_api *api, cc_gate *gate, const cc_peer *peer, cc_wire *wire) {
-    connection self = {.api = api, .gate = gate, .peer = peer, .wire = wire};
-    int64_t head_timeout_ms = api->broker->endpoint.head_timeout_ms;
+void cc_connection_serve(const cc_broker *broker, cc_gate *gate, const cc_peer *peer,
+                         cc_wire *wire) {
+    connection self = {.broker = broker, .gate = gate, .peer = peer, .wire = wire};
+    int64_t head_timeout_ms = broker->endpoint.head_timeout_ms;
     cc_error ignored;
     if (shake_hands(&self, cc_deadline_in(head_timeout_ms), &ignored)) {
         while (await_request(&self, head_timeout_ms) &&

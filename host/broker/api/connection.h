@@ -5,6 +5,7 @@
 #include "host/broker/api/gate.h"
 
 /* Returns when the connection is over. `wire` stays the caller's to drop. */
-void cc_connection_serve(const cc_api *api, cc_gate *gate, const cc_peer *peer, cc_wire *wire);
+void cc_connection_serve(const cc_broker *broker, cc_gate *gate, const cc_peer *peer,
+                         cc_wire *wire);
 
 #endif

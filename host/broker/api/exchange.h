@@ -14,13 +14,7 @@
 #define CC_PAGE_MAX 100
 #define CC_ENVD_PORT 49983
 
-/* What all requests share. */
 typedef struct {
-    const cc_broker *broker;
-} cc_api;
-
-typedef struct {
-    const cc_api *api;
     const cc_broker *broker;
     cc_caller caller; /* With a sandbox's token: its creator, as a member. */
     int client;       /* The socket, only for noticing a hang-up: poll it for POLLRDHUP. */

@@ -8,6 +8,9 @@
 #include "host/broker/access/quota.h"
 #include "host/broker/api/target.h"
 
+#define ACCESS_TOKEN "X-Access-Token"
+#define TRAFFIC_TOKEN "e2b-traffic-access-token"
+
 static cc_database *database_of(const cc_exchange *exchange) {
     return exchange->broker->state.database;
 }
@@ -76,16 +79,76 @@ static bool carries(const cc_exchange *exchange, const char *header, const char 
            CRYPTO_memcmp(given, token, len) == 0;
 }
 
-static bool enter_sandbox(const cc_peer *peer, cc_exchange *exchange, cc_error *err) {
-    (void)carries;
-    return identify(peer, key_of(exchange), exchange, err) &&
-           check_role(&exchange->caller, CC_ACCESS_LOCAL, err) &&
-           (cc_registry_find(exchange->broker, &exchange->caller, exchange->sandbox_id,
-                             &exchange->sandbox, err) ||
-            CC_REFUSE_GONE(exchange, err));
+static bool find_named(cc_exchange *exchange, cc_error *err) {
+    return cc_registry_find_any(exchange->broker, exchange->sandbox_id, &exchange->sandbox, err) ||
+           CC_REFUSE_GONE(exchange, err);
 }
-#define enter_port enter_sandbox
-// END
+
+/* A sandbox's tokens, and its public ports, last no longer than its creator's account. */
+static bool find_creator(cc_exchange *exchange, cc_caller *out, cc_error *err) {
+    cc_subject creator = cc_sandbox_subject(exchange->sandbox);
+    if (!cc_user_find(database_of(exchange), creator.tenant, creator.user, out, err)) {
+        return err->code == CC_ERR_NOT_FOUND && CC_REFUSE_GONE(exchange, err);
+    }
+    out->role = CC_ROLE_MEMBER;
+    return true;
+}
+
+static bool enter_as_user(const cc_peer *peer, const char *key, cc_exchange *exchange,
+                          cc_error *err) {
+    if (!identify(peer, key, exchange, err)) {
+        return false;
+    }
+    cc_subject creator = cc_sandbox_subject(exchange->sandbox);
+    return cc_caller_may_use(&exchange->caller, creator.tenant, creator.user) ||
+           CC_REFUSE_GONE(exchange, err);
+}
+
+static bool enter_envd(const cc_peer *peer, cc_exchange *exchange, cc_error *err) {
+    if (exchange->sandbox_id[0] == '\0') {
+        return identify(peer, key_of(exchange), exchange, err) &&
+               CC_FAIL(err, CC_ERR_USAGE, "name the sandbox in the header E2b-Sandbox-Id");
+    }
+    if (!find_named(exchange, err)) {
+        return false;
+    }
+    if (carries(exchange, ACCESS_TOKEN, cc_sandbox_envd_token(exchange->sandbox))) {
+        return find_creator(exchange, &exchange->caller, err);
+    }
+    const char *key = key_of(exchange);
+    return cc_exchange_header(exchange, ACCESS_TOKEN) == NULL && (key != NULL || peer->local)
+               ? enter_as_user(peer, key, exchange, err)
+               : CC_REFUSE(exchange, 401, err,
+                           "this needs the sandbox's envdAccessToken in " ACCESS_TOKEN);
+}
+
+/* The tenant's leave is asked each time, so that withdrawing it closes the ports that are open. */
+static bool is_public(const cc_exchange *exchange) {
+    cc_error ignored;
+    return cc_sandbox_spec(exchange->sandbox)->public_traffic &&
+           cc_quota_check(database_of(exchange), cc_sandbox_subject(exchange->sandbox).tenant,
+                          CC_QUOTA_PUBLIC_PORTS, 1, &ignored);
+}
+
+static bool enter_port(const cc_peer *peer, cc_exchange *exchange, cc_error *err) {
+    if (!find_named(exchange, err)) {
+        return false;
+    }
+    if (carries(exchange, TRAFFIC_TOKEN, cc_sandbox_traffic_token(exchange->sandbox)) ||
+        carries(exchange, ACCESS_TOKEN, cc_sandbox_envd_token(exchange->sandbox))) {
+        return find_creator(exchange, &exchange->caller, err);
+    }
+    if (is_public(exchange)) {
+        return find_creator(exchange, &(cc_caller){0}, err);
+    }
+    const char *key = key_of(exchange);
+    key = key != NULL && cc_keys_occur_in(key) ? key : NULL; /* Else it is for the guest. */
+    return cc_exchange_header(exchange, TRAFFIC_TOKEN) == NULL && (key != NULL || peer->local)
+               ? enter_as_user(peer, key, exchange, err)
+               : CC_REFUSE(exchange, 403, err,
+                           "this port needs the sandbox's trafficAccessToken in " TRAFFIC_TOKEN
+                           ", unless it was created with network.allowPublicTraffic");
+}
 
 /* A page in a browser can send requests to any address, and by changing what its own name resolves
  * to, can read the replies. Under TLS the certificate stops the second. */
@@ -137,7 +200,7 @@ bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
         return false;
     }
     if (cc_route_enters_sandbox(*route)) {
-        return enter_sandbox(peer, exchange, err);
+        return enter_envd(peer, exchange, err);
     }
     return access == CC_ACCESS_ANYONE ||
            (identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&

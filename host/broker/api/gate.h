@@ -7,8 +7,6 @@
 #include "host/broker/access/rate.h"
 #include "host/broker/api/routes.h"
 
-#define CC_TRAFFIC_TOKEN_HEADER "E2b-Traffic-Access-Token"
-
 typedef struct {
     bool local;                     /* The broker's own Unix user, on its socket. */
     char address[INET6_ADDRSTRLEN]; /* Of IPv6, the /64, all of which one client may have. */

@@ -19,24 +19,24 @@ static bool route_secret_set(cc_exchange *exchange, cc_error *err) {
         return CC_FAIL(err, CC_ERR_USAGE, "a secret's mode is inject or release");
     }
     json_t *description = NULL;
-    return cc_secrets_set(&exchange->api->broker->state, &entry, &description, err) &&
+    return cc_secrets_set(&exchange->broker->state, &entry, &description, err) &&
            cc_reply_json(exchange, 201, description, err);
 }
 
 static bool route_secret_get(cc_exchange *exchange, cc_error *err) {
     json_t *description = NULL;
-    return cc_secrets_describe(&exchange->api->broker->state, exchange->name, &description, err) &&
+    return cc_secrets_describe(&exchange->broker->state, exchange->name, &description, err) &&
            cc_reply_json(exchange, 200, description, err);
 }
 
 static bool route_secret_list(cc_exchange *exchange, cc_error *err) {
     json_t *descriptions = NULL;
-    return cc_secrets_list(&exchange->api->broker->state, &descriptions, err) &&
+    return cc_secrets_list(&exchange->broker->state, &descriptions, err) &&
            cc_reply_json(exchange, 200, descriptions, err);
 }
 
 static bool route_secret_remove(cc_exchange *exchange, cc_error *err) {
-    return cc_secrets_remove(&exchange->api->broker->state, exchange->name, err) &&
+    return cc_secrets_remove(&exchange->broker->state, exchange->name, err) &&
            cc_reply_nothing(exchange, err);
 }
 

@@ -29,7 +29,7 @@ typedef struct client {
 LIST_HEAD(client_list, client);
 
 struct cc_server {
-    const cc_api *api;
+    const cc_broker *broker;
     int local_listener;
     int wake; /* An eventfd: a client's thread has ended, or the server is stopping. */
     bool started;
@@ -48,7 +48,7 @@ struct cc_server {
 static void set_count(cc_server *server, size_t count) {
     server->count = count;
     server->last_active = cc_deadline_in(0);
-    cc_metrics_set(server->api->broker->metrics, &open_connections, NULL, count);
+    cc_metrics_set(server->broker->metrics, &open_connections, NULL, count);
 }
 
 bool cc_server_retire_if_idle(cc_server *server, int64_t idle_ms) {
@@ -63,7 +63,7 @@ bool cc_server_retire_if_idle(cc_server *server, int64_t idle_ms) {
 static void *serve_client(void *context) {
     client *self = context;
     cc_server *server = self->server;
-    cc_connection_serve(server->api, &server->gate, &self->peer, &self->wire);
+    cc_connection_serve(server->broker, &server->gate, &self->peer, &self->wire);
     (void)pthread_mutex_lock(&server->lock);
     LIST_REMOVE(self, link);
     LIST_INSERT_HEAD(&server->finished, self, link);
@@ -99,7 +99,7 @@ static void tune_tcp(int fd) {
 
 /* The socket and the TCP address are counted apart, so that no flood shuts the operator out. */
 static bool has_room(const cc_server *server, const cc_peer *peer) {
-    const cc_endpoint *limits = &server->api->broker->endpoint;
+    const cc_endpoint *limits = &server->broker->endpoint;
     size_t of_kind = 0;
     size_t of_address = 0;
     const client *other = NULL;
@@ -132,7 +132,7 @@ static void turn_away(const cc_server *server, int fd) {
     static const char reply[] = "HTTP/1.1 429 Error\r\nConnection: close\r\nRetry-After: 1\r\n"
                                 "Content-Type: application/json\r\nContent-Length: 45\r\n\r\n"
                                 "{\"code\":429,\"message\":\"too many connections\"}";
-    cc_metrics_count(server->api->broker->metrics, &refused_connections, NULL, 1);
+    cc_metrics_count(server->broker->metrics, &refused_connections, NULL, 1);
     (void)cc_io_try_write(fd, cc_bytes_of_text(reply));
 }
 
@@ -177,7 +177,7 @@ static bool join_finished(cc_server *server) {
 
 static void *run(void *context) {
     cc_server *server = context;
-    const cc_endpoint *endpoint = &server->api->broker->endpoint;
+    const cc_endpoint *endpoint = &server->broker->endpoint;
     do {
         struct pollfd events[] = {{server->local_listener, POLLIN, 0},
                                   {endpoint->listening ? endpoint->listener : -1, POLLIN, 0},
@@ -193,14 +193,14 @@ static void *run(void *context) {
     return NULL;
 }
 
-bool cc_server_start(const cc_api *api, int listener, cc_server **out, cc_error *err) {
+bool cc_server_start(const cc_broker *broker, int listener, cc_server **out, cc_error *err) {
     CC_AUTO_CLOSE int owned = listener;
     CC_AUTO(cc_server) *server = calloc(1, sizeof *server);
-    const cc_endpoint *endpoint = &api->broker->endpoint;
+    const cc_endpoint *endpoint = &broker->endpoint;
     if (server == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    server->api = api;
+    server->broker = broker;
     server->local_listener = CC_MOVE_FD(owned);
     server->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     server->last_active = cc_deadline_in(0);

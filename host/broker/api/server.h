@@ -1,5 +1,5 @@
-/* The HTTP server, through libmicrohttpd: a thread for each connection, on a Unix socket that
- * answers only the broker's own user. */
+/* The HTTP server: a thread for each connection, on the broker's endpoint if that is listening, and
+ * on a Unix socket that answers only the broker's own user. */
 #ifndef CC_BROKER_SERVER_H
 #define CC_BROKER_SERVER_H
 
@@ -7,8 +7,9 @@
 
 typedef struct cc_server cc_server;
 
-/* Takes `listener`. `api` is borrowed. */
-CC_MUST_USE bool cc_server_start(const cc_api *api, int listener, cc_server **out, cc_error *err);
+/* Takes `listener`. `broker` is borrowed. */
+CC_MUST_USE bool cc_server_start(const cc_broker *broker, int listener, cc_server **out,
+                                 cc_error *err);
 
 /* Closes every connection, and waits for the requests under way. */
 void cc_server_free(cc_server *server);

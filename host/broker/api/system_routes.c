@@ -14,6 +14,12 @@ static bool health(cc_exchange *exchange, cc_error *err) {
 }
 
 static bool metrics(cc_exchange *exchange, cc_error *err) {
+    static const cc_metric sandboxes = {"cc_sandboxes", "Sandboxes, by state.", "state"};
+    static const cc_metric pooled = {"cc_pooled_guests", "Guests that are ready for use.", NULL};
+    cc_registry_counts counts = cc_registry_count(exchange->broker);
+    cc_metrics_set(exchange->broker->metrics, &sandboxes, "running", counts.running);
+    cc_metrics_set(exchange->broker->metrics, &sandboxes, "paused", counts.paused);
+    cc_metrics_set(exchange->broker->metrics, &pooled, NULL, counts.pooled);
     CC_AUTO(cc_buffer) text = {0};
     return cc_metrics_format(exchange->broker->metrics, &text, err) &&
            cc_reply_bytes(exchange, 200, "text/plain; version=0.0.4", &text, err);

@@ -3,6 +3,7 @@
 #include "host/broker/guest/control.h"
 #include "host/broker/guest/scratch.h"
 #include "host/broker/policy/policy.h"
+#include "host/broker/ports/options.h"
 #include "host/broker/sandbox/environment.h"
 
 bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
@@ -20,6 +21,7 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
     cc_policy_request asked = {spec->network, spec->allow_internet, spec->allow, caller->local};
     uint32_t disk_mib = 0;
     return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
+           cc_port_options_check(spec->network, err) &&
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
            cc_environment_admit(sandbox, err);
 }
