@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "guest-init/opening.h"
 #include "guest-init/workload.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     cc_buffer held_streams; /* Descriptors. */
     int watch;              /* Becomes readable when the supervisor may have ended. */
     atomic_uint dialled;    /* Open connections to the workload's ports. */
+    cc_peer peer;           /* Of the present connection. Under `lock`. */
 } cc_init;
 
 /* Takes `workload`. */

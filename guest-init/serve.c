@@ -10,11 +10,20 @@
 
 #define STACK_SIZE ((size_t)512 << 10)
 
+static void serve_attestation(cc_init *init, int stream) {
+    (void)cc_init_lock(init);
+    cc_peer peer = init->peer;
+    cc_init_unlock(init);
+    cc_opening_renew(stream, &peer);
+}
+
 /* The services that get a thread for each stream. */
 static cc_init_service *threaded_service(cc_service service) {
     switch (service) {
     case CC_SERVICE_PORT:
         return cc_dial_serve;
+    case CC_SERVICE_ATTEST:
+        return serve_attestation;
     case CC_SERVICE_CONTROL:
         return cc_control_serve;
     default:
@@ -80,7 +89,10 @@ static int accept_stream(void *init, cc_service service) {
     return CC_MOVE_FD(ours);
 }
 
-void cc_serve(SSL *tls, cc_init *init) {
+bool cc_serve(SSL *tls, const cc_peer *peer, cc_init *init) {
+    (void)cc_init_lock(init);
+    init->peer = *peer;
+    cc_init_unlock(init);
     cc_error err = {.message = "the supervisor ended"};
     CC_AUTO(cc_mux) *mux = NULL;
     bool whole = cc_mux_new(tls, accept_stream, init, &mux, &err);
@@ -88,4 +100,5 @@ void cc_serve(SSL *tls, cc_init *init) {
         whole = cc_mux_run(mux, init->watch, CC_NEVER, &err);
     }
     cc_guest_log("%s: %s", whole ? "stopping" : "the channel failed", err.message);
+    return !whole;
 }

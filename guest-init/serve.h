@@ -6,7 +6,7 @@
 #include "common/channel/tls.h"
 #include "guest-init/init.h"
 
-/* Returns when the channel or the workload has ended. */
-void cc_serve(SSL *tls, cc_init *init);
+/* Returns when the channel or the workload has ended, and says whether the workload lives on. */
+bool cc_serve(SSL *tls, const cc_peer *peer, cc_init *init);
 
 #endif

@@ -1,39 +1,70 @@
 /* cc-sandbox bench: each figure beside its floor, measured in turns in one run. */
+#include "host/cli/bench.h"
+
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/clock.h"
-#include "host/cli/floor.h"
+#include "host/cli/embedded.h"
 #include "host/cli/placement.h"
-#include "host/cli/session.h"
 #include "host/doctor/doctor.h"
 
-#define ROUNDS 7
-#define NAME "cold-start"
+#define POOL_TIMEOUT_MS 300000
+#define POOL_POLL_MS 50
 
-static const char help[] =
-    "Usage: cc-sandbox bench [" NAME "] [OPTION]... [--json]\n" NAME
-    ": from asking for a sandbox to its command's first output, attested. Its floor is\n"
-    "bare QEMU booting the same kernel into an init that answers at once. Medians of 7 turns "
-    "each.\n"
-    "On a host without a TEE it is simulated, and says so.\n"
-    "\n" CC_PLACEMENT_HELP "\n"
-    "Example: cc-sandbox bench " NAME " --json\n";
+static const struct {
+    const char *name;
+    cc_benchmark *run;
+    const char *what;
+} benchmarks[] = {
+    {"cold-start", cc_bench_cold_start,
+     "from create to first output, attested; the floor is bare QEMU booting the same kernel"},
 
-static bool cold_start(json_t *sandbox, int64_t *elapsed_ns, json_t **attestation,
-                       json_t **releases, cc_error *err) {
-    CC_AUTO(cc_session) session = {0};
-    CC_AUTO(cc_buffer) output = {0};
-    int64_t start_ns = cc_monotonic_ns();
-    int64_t first_ns = 0;
-    if (!cc_session_open(&session, sandbox, err) ||
-        !cc_session_capture(&session, "echo up", &output, &first_ns, err)) {
-        return false;
+    {"pooled-start", cc_bench_pooled_start, "the same with a guest from the warm pool"},
+
+    {"idle-memory", cc_bench_idle_memory, "the broker's and launcher's, for each idle sandbox"},
+};
+
+static const char usage[] = "Usage: cc-sandbox bench [NAME] [OPTION]... [--json]\n"
+                            "Runs one benchmark, or all. Times are medians, taken in turns with "
+                            "the floor's.\n"
+                            "On a host without a TEE it is simulated, and says so.\n"
+                            "\n" CC_PLACEMENT_HELP "\n"
+                            "Example: cc-sandbox bench cold-start --json\n"
+                            "\n";
+
+bool cc_bench_request(const cc_bench *bench, bool pooled, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *cc = json_deep_copy(bench->placement);
+    return (json_object_set_new(cc, "pool", json_boolean(pooled)) == 0 || CC_FAIL_MEMORY(err)) &&
+           cc_json_pack(out, err, "{s:s, s:i, s:O}", "templateID", bench->image, "timeout", 3600,
+                        "cc", cc);
+}
+
+bool cc_bench_await_pool(const cc_bench *bench, cc_error *err) {
+    for (cc_deadline end = cc_deadline_in(POOL_TIMEOUT_MS); cc_deadline_left_ms(end) > 0;) {
+        CC_AUTO(json_t) *state = NULL;
+        if (!cc_client_call(bench->client, "GET", "/placement", NULL, NULL, &state, err)) {
+            return false;
+        }
+        if (cc_json_integer(state, "pooled") > 0 && cc_json_integer(state, "poolLacks") == 0) {
+            return true;
+        }
+        (void)poll(NULL, 0, POOL_POLL_MS);
     }
-    *elapsed_ns = first_ns - start_ns;
-    return attestation == NULL ||
-           (cc_session_attestation(&session, attestation, err) &&
-            cc_client_call(session.client, "GET", "/releases", NULL, NULL, releases, err));
+    return CC_FAIL(err, CC_ERR_TIMEOUT, "the pool did not fill: see the broker's log");
+}
+
+static int compare(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+double cc_bench_median_ms(int64_t *samples_ns, size_t count) {
+    qsort(samples_ns, count, sizeof *samples_ns, compare);
+    size_t middle = count / 2;
+    return (double)samples_ns[middle] / 1e6;
 }
 
 static const char *folder_of(const json_t *releases, const char *name) {
@@ -45,51 +76,28 @@ static const char *folder_of(const json_t *releases, const char *name) {
     return "";
 }
 
-static int compare(const void *left, const void *right) {
-    int64_t a = *(const int64_t *)left;
-    int64_t b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
-static double median_ms(int64_t samples_ns[ROUNDS]) {
-    qsort(samples_ns, ROUNDS, sizeof *samples_ns, compare);
-    size_t middle = ROUNDS / 2;
-    return (double)samples_ns[middle] / 1e6;
-}
-
-static bool measure(json_t *placement, json_t **result, cc_error *err) {
-    CC_AUTO(json_t) *sandbox = NULL;
-    CC_AUTO(json_t) *attestation = NULL;
-    CC_AUTO(json_t) *releases = NULL;
-    int64_t ours[ROUNDS];
-    int64_t floors[ROUNDS];
-    cc_floor floor = {0};
-    /* A first boot, not counted, starts the broker and fills the launcher's cache. */
-    if (!cc_json_pack(&sandbox, err, "{s:O}", "cc", placement) ||
-        !cold_start(sandbox, &ours[0], &attestation, &releases, err) ||
-        !cc_tee_parse(cc_json_text(attestation, "tee"), &floor.tee, err) ||
-        !cc_json_unpack(attestation, "the attestation", err, "{s:I, s:I, s:{s:s}}", "cpus",
-                        &floor.cpus, "memoryMB", &floor.memory_mib, "host", "accel",
-                        &floor.accel)) {
+/* A first boot, not counted. The floor borrows from *attestation and *releases. */
+static bool warm_up(cc_bench *bench, json_t **attestation, json_t **releases, cc_error *err) {
+    CC_AUTO(json_t) *request = NULL;
+    CC_AUTO(cc_session) session = {0};
+    cc_floor *floor = &bench->floor;
+    if (!cc_bench_request(bench, false, &request, err) ||
+        !cc_session_open(&session, request, err) ||
+        !cc_session_attestation(&session, attestation, err) ||
+        !cc_client_call(session.client, "GET", "/releases", NULL, NULL, releases, err) ||
+        !cc_tee_parse(cc_json_text(*attestation, "tee"), &floor->tee, err)) {
         return false;
     }
-    floor.release_folder = folder_of(releases, cc_json_text(attestation, "release"));
-    for (size_t i = 0; i < ROUNDS; i++) {
-        if (!cc_floor_boot(&floor, &floors[i], err) ||
-            !cold_start(sandbox, &ours[i], NULL, NULL, err)) {
-            return false;
-        }
-    }
-    double ms = median_ms(ours);
-    double floor_ms = median_ms(floors);
-    return cc_json_pack(result, err, "{s:s, s:f, s:f, s:f, s:s, s:s, s:b}", "name", NAME, "ms", ms,
-                        "floor_ms", floor_ms, "ratio", ms / floor_ms, "tee", cc_tee_name(floor.tee),
-                        "accel", floor.accel, "simulated", cc_tee_is_simulated(floor.tee));
+    floor->release_folder = folder_of(*releases, cc_json_text(*attestation, "release"));
+    return cc_json_unpack(*attestation, "the attestation", err, "{s:I, s:I, s:{s:s}}", "cpus",
+                          &floor->cpus, "memoryMB", &floor->memory_mib, "host", "accel",
+                          &floor->accel);
 }
 
-static bool place(json_t *placement, cc_error *err) {
-    if (json_object_get(placement, "via") != NULL) {
-        return CC_FAIL(err, CC_ERR_USAGE, "the floor is measured here, so run bench on the host");
+static bool place(json_t *placement, const cc_client *client, cc_error *err) {
+    if (json_object_get(placement, "via") != NULL || cc_client_is_remote(client)) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "the floor is measured here, so run bench on the host, logged out");
     }
     cc_tee tee;
     if (!cc_placement_defaults(placement, err)) {
@@ -100,34 +108,89 @@ static bool place(json_t *placement, cc_error *err) {
            cc_placement_finish(placement, err);
 }
 
+static bool run_one(const cc_bench *bench, size_t index, bool as_json, json_t *results,
+                    cc_error *err) {
+    CC_AUTO(json_t) *result = NULL;
+    const char *name = benchmarks[index].name;
+    if (!benchmarks[index].run(bench, &result, err)) {
+        return CC_FAIL_CONTEXT(err, "%s", name);
+    }
+    double ms = json_number_value(json_object_get(result, "ms"));
+    double floor_ms = json_number_value(json_object_get(result, "floor_ms"));
+    bool simulated = cc_tee_is_simulated(bench->floor.tee);
+    CC_AUTO(json_t) *summary = json_incref(json_object_get(result, "summary"));
+    (void)json_object_del(result, "summary");
+    if (summary == NULL) {
+        summary = json_sprintf("%.0f ms, floor %.0f ms, %.2f times the floor", ms, floor_ms,
+                               ms / floor_ms);
+    }
+    if (summary == NULL ||
+        json_object_update_new(result,
+                               json_pack("{s:s, s:o*, s:s, s:s, s:b}", "name", name, "ratio",
+                                         floor_ms > 0 ? json_real(ms / floor_ms) : NULL, "tee",
+                                         cc_tee_name(bench->floor.tee), "accel", bench->floor.accel,
+                                         "simulated", simulated)) != 0 ||
+        json_array_append(results, result) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
+    if (!as_json) {
+        (void)printf("%s: %s (%s%s, %s)\n", name, json_string_value(summary),
+                     simulated ? "simulated TEE: " : "", cc_tee_name(bench->floor.tee),
+                     bench->floor.accel);
+        (void)fflush(stdout);
+    }
+    return true;
+}
+
+/* Leaves [*first, *end) as all of them if the next word names none. */
+static void choose(int argc, char **argv, size_t *first, size_t *end) {
+    *first = 0;
+    *end = CC_COUNT(benchmarks);
+    for (size_t i = 0; optind < argc && i < CC_COUNT(benchmarks); i++) {
+        if (strcmp(argv[optind], benchmarks[i].name) == 0) {
+            *first = i;
+            *end = i + 1;
+            optind++;
+            return;
+        }
+    }
+}
+
 static bool run(int argc, char **argv, cc_error *err) {
     CC_AUTO(json_t) *placement = NULL;
-    CC_AUTO(json_t) *result = NULL;
+    CC_AUTO(json_t) *attestation = NULL;
+    CC_AUTO(json_t) *releases = NULL;
+    CC_AUTO(json_t) *results = json_array();
+    CC_AUTO(cc_client) *client = NULL;
     bool as_json = false;
+    size_t first = 0;
+    size_t end = 0;
     if (!cc_placement_parse(argc, argv, &placement, &as_json, err)) {
         return false;
     }
-    bool named = optind < argc && strcmp(argv[optind], NAME) == 0;
-    optind += named;
-    if (!cc_no_more_words(argc, argv, err) || !place(placement, err) ||
-        !measure(placement, &result, err)) {
+    choose(argc, argv, &first, &end);
+    if (!cc_no_more_words(argc, argv, err) || !cc_embedded_connect(&client, err) ||
+        !place(placement, client, err)) {
         return false;
     }
-    if (as_json) {
-        CC_AUTO(json_t) *all = named ? json_incref(result) : json_pack("[O]", result);
-        return cc_print_json(all, err);
+    const char *image = getenv("CC_IMAGE");
+    cc_bench bench = {
+        placement, image == NULL || image[0] == '\0' ? "busybox" : image, client, {0}};
+    bool ran = warm_up(&bench, &attestation, &releases, err);
+    for (size_t i = first; ran && i < end; i++) {
+        ran = run_one(&bench, i, as_json, results, err);
     }
-    (void)printf(NAME ": %.0f ms, floor %.0f ms, %.2f times the floor (%s%s, %s)\n",
-                 json_real_value(json_object_get(result, "ms")),
-                 json_real_value(json_object_get(result, "floor_ms")),
-                 json_real_value(json_object_get(result, "ratio")),
-                 json_is_true(json_object_get(result, "simulated")) ? "simulated TEE: " : "",
-                 cc_json_text(result, "tee"), cc_json_text(result, "accel"));
-    return true;
+    return ran && (!as_json ||
+                   cc_print_json(end - first == 1 ? json_array_get(results, 0) : results, err));
 }
 
 int cc_command_bench(int argc, char **argv) {
     cc_error err;
-    return cc_print_help(argc, argv, help) || run(argc, argv, &err) ? CC_STATUS_OK
-                                                                    : cc_complain(&err);
+    if (!cc_print_help(argc, argv, usage)) {
+        return run(argc, argv, &err) ? CC_STATUS_OK : cc_complain(&err);
+    }
+    for (size_t i = 0; i < CC_COUNT(benchmarks); i++) {
+        (void)printf("%s\n    %s\n", benchmarks[i].name, benchmarks[i].what);
+    }
+    return CC_STATUS_OK;
 }

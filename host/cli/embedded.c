@@ -106,17 +106,24 @@ static bool await_exit(const char *home, cc_error *err) {
 }
 
 int cc_command_broker(int argc, char **argv) {
-    if (cc_print_help(argc, argv,
-                      "Usage: cc-sandbox broker stop\n"
-                      "Destroys the sandboxes of the broker in $CC_HOME, and ends it.\n")) {
+    if (cc_print_help(
+            argc, argv,
+            "Usage: cc-sandbox broker stop [--keep]\n"
+            "Ends the broker in $CC_HOME. Running sandboxes are destroyed, or paused if they\n"
+            "have autoPause or an idle timeout. Paused ones stay.\n"
+            "\n"
+            "  --keep  leave them running, for a broker that is started within the lease\n")) {
         return CC_STATUS_OK;
     }
-    cc_error err = {CC_ERR_USAGE, "usage: cc-sandbox broker stop"};
+    cc_error err = {CC_ERR_USAGE, "usage: cc-sandbox broker stop [--keep]"};
+    bool keep = argc == 3 && strcmp(argv[2], "--keep") == 0;
     CC_AUTO(cc_client) *client = NULL;
-    if (argc != 2 || strcmp(argv[1], "stop") != 0 || !cc_client_new_for(NULL, &client, &err)) {
+    if (argc != 2 + keep || strcmp(argv[1], "stop") != 0 ||
+        !cc_client_new_for(NULL, &client, &err)) {
         return cc_complain(&err);
     }
-    bool stopping = cc_client_call(client, "POST", "/broker/stop", NULL, NULL, NULL, &err) ||
+    bool stopping = cc_client_call(client, "POST", keep ? "/broker/stop?keep=1" : "/broker/stop",
+                                   NULL, NULL, NULL, &err) ||
                     err.code == CC_ERR_UNAVAILABLE;
     return stopping && await_exit(cc_client_home(client), &err) ? CC_STATUS_OK : cc_complain(&err);
 }

@@ -4,6 +4,7 @@
 
 #include "attestation/release/release.h"
 #include "common/text.h"
+#include "host/cli/client.h"
 #include "host/doctor/doctor.h"
 
 bool cc_set_number(json_t *object, const char *key, const char *text, const char *what,
@@ -113,6 +114,27 @@ static bool launcher_needs(const char *variable) {
     return false;
 }
 
+/* A broker that is a team's, or was started with --tee, knows where its guests run. */
+static bool ask_broker(json_t *placement, bool *knows, cc_error *err) {
+    CC_AUTO(cc_client) *client = NULL;
+    CC_AUTO(json_t) *reply = NULL;
+    if (!cc_client_new(&client, err)) {
+        return false;
+    }
+    bool remote = cc_client_is_remote(client);
+    if (!remote && !cc_placement_defaults(placement, err)) { /* They describe this machine. */
+        return false;
+    }
+    if (!cc_client_call(client, "GET", "/placement", NULL, NULL, &reply, err)) {
+        return !remote && err->code == CC_ERR_UNAVAILABLE;
+    }
+    const char *tee = cc_json_text(reply, "tee");
+    *knows = remote || tee[0] != '\0';
+    return !*knows || json_object_get(placement, "tee") != NULL ||
+           (tee[0] != '\0' ? cc_placement_option(placement, CC_OPTION_TEE, tee, err)
+                           : CC_FAIL(err, CC_ERR_USAGE, "the broker was started without --tee"));
+}
+
 bool cc_placement_finish(json_t *placement, cc_error *err) {
     /* Before the defaults: a CC_TEE=sim that was meant for this machine must not give secrets to
      * another. */
@@ -121,8 +143,14 @@ bool cc_placement_finish(json_t *placement, cc_error *err) {
         return CC_FAIL(err, CC_ERR_USAGE,
                        "with --via, name the TEE that the host must prove: --tee snp or --tee tdx");
     }
-    if (!cc_placement_defaults(placement, err) ||
-        (json_object_get(placement, "tee") == NULL && !detect_tee(placement, err))) {
+    bool left_to_broker = false;
+    if (!ask_broker(placement, &left_to_broker, err)) {
+        return false;
+    }
+    if (left_to_broker && !via) {
+        return true;
+    }
+    if (json_object_get(placement, "tee") == NULL && !detect_tee(placement, err)) {
         return false;
     }
     /* The broker may have been started long ago, from another shell. A --via command is the

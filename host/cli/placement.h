@@ -51,8 +51,9 @@ CC_MUST_USE bool cc_placement_parse(int argc, char **argv, json_t **placement, b
 /* Fills what the options left open from CC_TEE, CC_ACCEL and CC_BOOT_TIMEOUT. */
 CC_MUST_USE bool cc_placement_defaults(json_t *placement, cc_error *err);
 
-/* The defaults; then this host's TEE if none was named, never a simulated one; and the folder and
- * environment for the launcher. */
+/* The defaults; then the TEE of a running broker that was given one. For any other broker: this
+ * host's TEE if none was named, never a simulated one, and the launcher's folder and environment.
+ */
 CC_MUST_USE bool cc_placement_finish(json_t *placement, cc_error *err);
 
 /* Sets a member to a number that a user typed as `what`. */

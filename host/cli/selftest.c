@@ -85,7 +85,7 @@ static bool open_sandbox(const selftest *self, const char *key, const char *valu
     CC_AUTO(json_t) *sandbox = NULL;
     return cc_json_pack(&own, err, "{s:[s], s:s*}", "secrets", self->name, key, value) &&
            (json_object_update(own, self->placement) == 0 || CC_FAIL_MEMORY(err)) &&
-           cc_json_pack(&sandbox, err, "{s:O}", "cc", own) &&
+           cc_json_pack(&sandbox, err, "{s:s, s:O}", "templateID", "busybox", "cc", own) &&
            cc_session_open(session, sandbox, err);
 }
 

@@ -13,6 +13,7 @@ import unittest
 from pathlib import Path
 
 from link_client import BIN, PATIENCE, TEST_PROGRAMS, is_running, process_status, wait_until
+from openapi_check import check_reply
 
 SANDBOX = BIN / "cc-sandbox"
 RELEASE = BIN.parent / "share/cc-sandbox/release"
@@ -114,6 +115,8 @@ class SandboxCase(unittest.TestCase):
         reply = connection.getresponse()
         data = reply.read()
         connection.close()
+        check_reply(method, path, reply.status, reply.getheader("Content-Type"), data)
+        self.reply_headers = reply.headers
         is_json = reply.getheader("Content-Type") == "application/json"
         return reply.status, json.loads(data) if is_json else data
 

@@ -177,13 +177,16 @@ static bool guest_log(cc_exchange *exchange, cc_error *err) {
 
 static bool placement(cc_exchange *exchange, cc_error *err) {
     const cc_sandbox_settings *settings = cc_registry_settings(exchange->broker);
-    return cc_reply_json(exchange, 200,
-                         json_pack("{s:s?, s:i, s:I, s:i, s:i}", "tee", settings->tee, "poolSize",
-                                   (int)settings->pool_size, "pooled",
-                                   (json_int_t)cc_registry_count(exchange->broker).pooled,
-                                   "evidenceAge", (int)settings->evidence_age_s, "lease",
-                                   (int)settings->lease_s),
-                         err);
+    cc_registry_counts counts = cc_registry_count(exchange->broker);
+    /* The pool's state tells of other tenants' work. */
+    bool sees_pool = exchange->caller.role == CC_ROLE_OPERATOR;
+    return cc_reply_json(
+        exchange, 200,
+        json_pack("{s:s*, s:i, s:i, s:o*, s:o*}", "tee", settings->tee, "evidenceAge",
+                  (int)settings->evidence_age_s, "lease", (int)settings->lease_s, "pooled",
+                  sees_pool ? json_integer((json_int_t)counts.pooled) : NULL, "poolLacks",
+                  sees_pool ? json_integer((json_int_t)counts.pool_lacks) : NULL),
+        err);
 }
 
 const cc_route cc_sandbox_routes[] = {

@@ -131,7 +131,7 @@ static bool check_own_keys(json_t *cc, cc_error *err) {
     static const char *const known[] = {
         "tee",         "accel",  "release",  "vmm",    "cpus",        "memoryMB",    "diskMB",
         "bootTimeout", "via",    "dump",     "fault",  "launcherCwd", "launcherEnv", "secrets",
-        "attached",    "thread", "readOnly", "hidden", "allow",       "idleTimeout"};
+        "attached",    "thread", "readOnly", "hidden", "allow",       "idleTimeout", "pool"};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (cc, key, value) {
@@ -181,6 +181,10 @@ static bool read_session_fields(json_t *cc, cc_spec *spec, cc_error *err) {
                         "attached", &attached, "thread", &spec->thread, "readOnly",
                         &spec->read_only, "hidden", &spec->hidden, "allow", &spec->allow)) {
         return false;
+    }
+    spec->pool = json_object_get(cc, "pool");
+    if (spec->pool != NULL && !json_is_boolean(spec->pool)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "pool must be true or false");
     }
     spec->attached = attached;
     if (spec->thread != NULL && (strlen(spec->thread) > CC_SPEC_THREAD_MAX ||

@@ -51,6 +51,8 @@ typedef struct {
     const char *dump;             /* Where a local launcher saves the guest's memory. */
     cc_fault fault;
 
+    json_t *pool; /* False: boot a guest. True, for the operator: pool one even with --pool 0. */
+
     uint32_t timeout_s;
     uint32_t idle_timeout_s; /* 0: it never pauses for being idle. */
     bool auto_pause;

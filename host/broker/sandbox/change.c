@@ -105,7 +105,9 @@ bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
         !cc_guest_order(request, sandbox->tenant, sandbox->image_id, &order, err)) {
         return false;
     }
-    cc_guest *guest = cc_warm_pool_take(registry->pool, order);
+    bool poolable =
+        !json_is_false(spec->pool) && spec->fault == CC_FAULT_NONE && spec->dump == NULL;
+    cc_guest *guest = poolable ? cc_warm_pool_take(registry->pool, order) : NULL;
     bool pooled = guest != NULL;
     if ((!pooled &&
          !cc_guest_start(&registry->fleet, order, &subject, !spec->attached, &guest, err)) ||
@@ -116,8 +118,8 @@ bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
         (pooled && !log_claim(sandbox, guest, err))) {
         return false;
     }
-    if (spec->fault == CC_FAULT_NONE && spec->dump == NULL) {
-        cc_warm_pool_note_demand(registry->pool, order);
+    if (poolable) {
+        cc_warm_pool_note_demand(registry->pool, order, json_is_true(spec->pool));
     }
     return true;
 }

@@ -42,13 +42,15 @@ static bool complete(const json_t *body, const char *tee, json_t **out, cc_error
 /* These would run commands or write files as the broker, or give secrets to a readable guest. */
 static bool check_privilege(const cc_caller *caller, const json_t *body, const char *tee,
                             cc_error *err) {
-    static const char *const reserved[] = {"via", "launcherEnv", "launcherCwd", "dump", "fault"};
+    static const char *const reserved[] = {"via",  "launcherEnv", "launcherCwd",
+                                           "dump", "fault",       "pool"};
     const json_t *cc = json_object_get(body, "cc");
     if (caller->local) {
         return true;
     }
     for (size_t i = 0; i < CC_COUNT(reserved); i++) {
-        if (json_object_get(cc, reserved[i]) != NULL) {
+        const json_t *value = json_object_get(cc, reserved[i]);
+        if (value != NULL && !json_is_false(value)) {
             return CC_FAIL(err, CC_ERR_UNTRUSTED,
                            "only the broker's own user, on its socket, may give cc.%s",
                            reserved[i]);

@@ -39,6 +39,11 @@ static size_t capacity(const cc_warm_pool *pool) {
     return pool->fleet->settings.pool_max;
 }
 
+/* With a size of 0 there is no kind but those that the operator insisted on. */
+static size_t size_of_kind(const cc_warm_pool *pool) {
+    return pool->fleet->settings.pool_size > 0 ? pool->fleet->settings.pool_size : 1;
+}
+
 /* A guest holds nothing of a tenant's, and an image's id covers all that is in it. */
 static bool same_kind(const json_t *left, const json_t *right) {
     return json_equal(json_object_get(left, "image_id"), json_object_get(right, "image_id")) &&
@@ -107,7 +112,7 @@ static void discard(member *self, const char *why) {
 cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order) {
     cc_error ignored;
     cc_trust_stamp stamp;
-    if (pool->fleet->settings.pool_size == 0 ||
+    if (cc_warm_pool_ready(pool) == 0 ||
         !cc_trust_stamp_take(pool->fleet->broker, &stamp, &ignored)) {
         return NULL;
     }
@@ -127,7 +132,7 @@ cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order) {
 }
 
 /* Returns NULL if the pool has as many kinds as it can. */
-static kind *want(cc_warm_pool *pool, json_t *order, int64_t for_ms) {
+static kind *want(cc_warm_pool *pool, json_t *order) {
     kind *found = NULL;
     for (kind *self = pool->kinds; self < pool->kinds + KINDS_MAX; self++) {
         if (self->order != NULL ? same_kind(self->order, order) : found == NULL) {
@@ -140,15 +145,15 @@ static kind *want(cc_warm_pool *pool, json_t *order, int64_t for_ms) {
         }
         json_decref(found->order);
         found->order = json_incref(order); /* The last to ask can surely find the image. */
-        cc_deadline until = cc_deadline_in(for_ms);
-        found->wanted_until = until.at_ms > found->wanted_until.at_ms ? until : found->wanted_until;
+        found->wanted_until = cc_deadline_in(DEMAND_MS);
     }
     return found;
 }
 
-void cc_warm_pool_note_demand(cc_warm_pool *pool, json_t *order) {
+void cc_warm_pool_note_demand(cc_warm_pool *pool, json_t *order, bool insisted) {
+    size_t size = pool->fleet->settings.pool_size;
     (void)pthread_mutex_lock(&pool->lock);
-    kind *wanted = pool->fleet->settings.pool_size == 0 ? NULL : want(pool, order, DEMAND_MS);
+    kind *wanted = size == 0 && !insisted ? NULL : want(pool, order);
     if (wanted != NULL) {
         wanted->next_boot = cc_deadline_in(SETTLE_MS);
     }
@@ -164,7 +169,7 @@ static void want_pinned(cc_warm_pool *pool, json_t *request) {
                        &image, &err) &&
         cc_guest_order(request, CC_OWNER_TENANT, image.id, &order, &err)) {
         (void)pthread_mutex_lock(&pool->lock);
-        (void)want(pool, order, DEMAND_MS);
+        (void)want(pool, order);
         (void)pthread_mutex_unlock(&pool->lock);
     } else if (pool->next_review.at_ms == 0) {
         cc_broker_log("--warm: %s", err.message);
@@ -228,7 +233,7 @@ static census weed(cc_warm_pool *pool) {
 /* Forgets the kinds that are no longer wanted, and returns the one that has the fewest guests. */
 static kind *neediest(cc_warm_pool *pool, const census *count) {
     kind *found = NULL;
-    size_t fewest = pool->fleet->settings.pool_size;
+    size_t fewest = size_of_kind(pool);
     for (size_t i = 0; i < KINDS_MAX; i++) {
         kind *self = &pool->kinds[i];
         if (count->of_kind[i] == 0 && cc_deadline_left_ms(self->wanted_until) == 0) {
@@ -277,4 +282,16 @@ size_t cc_warm_pool_ready(cc_warm_pool *pool) {
     }
     (void)pthread_mutex_unlock(&pool->lock);
     return ready;
+}
+
+size_t cc_warm_pool_lacking(cc_warm_pool *pool) {
+    size_t wanted = 0;
+    (void)pthread_mutex_lock(&pool->lock);
+    for (size_t i = 0; i < KINDS_MAX; i++) {
+        wanted += pool->kinds[i].order == NULL ? 0 : size_of_kind(pool);
+    }
+    (void)pthread_mutex_unlock(&pool->lock);
+    size_t ready = cc_warm_pool_ready(pool);
+    wanted = wanted < capacity(pool) ? wanted : capacity(pool);
+    return wanted > ready ? wanted - ready : 0;
 }

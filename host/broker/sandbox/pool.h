@@ -16,12 +16,15 @@ void cc_warm_pool_free(cc_warm_pool *pool);
 cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order);
 
 /* Notes that a guest of this order has served a sandbox, so that more are kept ready for a while.
- */
-void cc_warm_pool_note_demand(cc_warm_pool *pool, json_t *order);
+ * `insisted` makes that one, where the pool is otherwise empty. */
+void cc_warm_pool_note_demand(cc_warm_pool *pool, json_t *order, bool insisted);
 
 /* For one thread, several times a second: discards what is stale or unwanted, and starts a boot. */
 void cc_warm_pool_tend(cc_warm_pool *pool);
 
 size_t cc_warm_pool_ready(cc_warm_pool *pool);
+
+/* How many more it wants to have ready. */
+size_t cc_warm_pool_lacking(cc_warm_pool *pool);
 
 #endif

@@ -151,7 +151,8 @@ bool cc_registry_list(const cc_broker *broker, const cc_caller *caller, cc_sandb
 
 cc_registry_counts cc_registry_count(const cc_broker *broker) {
     cc_registry *registry = broker->registry;
-    cc_registry_counts counts = {.pooled = cc_warm_pool_ready(registry->pool)};
+    cc_registry_counts counts = {.pooled = cc_warm_pool_ready(registry->pool),
+                                 .pool_lacks = cc_warm_pool_lacking(registry->pool)};
     cc_sandbox *sandbox = NULL;
     lock(registry);
     LIST_FOREACH(sandbox, &registry->sandboxes, in_registry) {

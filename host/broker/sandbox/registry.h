@@ -48,6 +48,7 @@ typedef struct {
     size_t paused;
     size_t busy;   /* All but those that are paused and at rest. */
     size_t pooled; /* Guests that are ready. */
+    size_t pool_lacks;
 } cc_registry_counts;
 
 cc_registry_counts cc_registry_count(const cc_broker *broker);
