@@ -1,7 +1,5 @@
 #include "host/broker/broker.h"
 
-#include "host/broker/snapshot/snapshots.h"
-
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
     broker->home = *home;
@@ -10,12 +8,10 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
-           cc_verifier_use_services(broker->verifier, services, err) &&
-           cc_snapshots_open(broker, &broker->snapshots, err);
+           cc_verifier_use_services(broker->verifier, services, err);
 }
 
 void cc_broker_drop(cc_broker *broker) {
-    cc_snapshots_free(CC_MOVE(broker->snapshots));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
     cc_state_drop(&broker->state);

@@ -5,17 +5,16 @@
 #include "host/broker/policy/policy.h"
 #include "host/broker/ports/options.h"
 #include "host/broker/sandbox/environment.h"
-#include "host/broker/snapshot/origin.h"
-#include "host/broker/snapshot/restore.h"
-#include "host/broker/snapshot/save.h"
 
 bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
                      cc_origin *origin, cc_error *err) {
-    return cc_snapshot_resolve(broker, caller, body, origin, err);
+    (void)broker, (void)caller, (void)body, (void)origin, (void)err;
+    return true;
 }
 
 bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin *origin,
                    cc_error *err) {
+    (void)origin;
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const cc_spec *spec = cc_sandbox_spec(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
@@ -24,12 +23,12 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
     return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
            cc_port_options_check(spec->network, err) &&
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
-           cc_environment_admit(sandbox, err) && cc_snapshot_admit(sandbox, origin, err);
+           cc_environment_admit(sandbox, err);
 }
 
 bool cc_hook_start(cc_sandbox *sandbox, const cc_origin *origin, int client, cc_error *err) {
-    return origin->snapshot[0] != '\0' ? cc_snapshot_start(sandbox, client, err)
-                                       : cc_hook_claim(sandbox, client, err);
+    (void)origin;
+    return cc_hook_claim(sandbox, client, err);
 }
 
 static bool confine(cc_sandbox *sandbox, cc_error *err) {
@@ -41,44 +40,43 @@ static bool confine(cc_sandbox *sandbox, cc_error *err) {
 }
 
 bool cc_hook_claim(cc_sandbox *sandbox, int client, cc_error *err) {
-    return confine(sandbox, err) && cc_hook_environment(sandbox, client, err);
-}
-
-bool cc_hook_environment(cc_sandbox *sandbox, int client, cc_error *err) {
     json_t *secrets = NULL;
-    return cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
+    return confine(sandbox, err) &&
+           cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
            cc_sandbox_note(sandbox, "secrets", secrets, err);
 }
 
 bool cc_hook_reconnected(cc_sandbox *sandbox, cc_error *err) {
-    return cc_snapshot_reconnected(sandbox, err);
+    (void)sandbox, (void)err;
+    return true;
 }
 
 bool cc_hook_pause(cc_sandbox *sandbox, bool memory, const char *reason, cc_error *err) {
-    const cc_save_request request = {.purpose = CC_SAVE_PAUSE, .memory = memory, .reason = reason};
-    cc_snapshot_id id;
-    return cc_snapshot_save(sandbox, &request, &id, err);
+    (void)sandbox, (void)memory, (void)reason;
+    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot pause");
 }
 
 bool cc_hook_resume(cc_sandbox *sandbox, bool memory, uint32_t timeout_s, int client,
                     cc_error *err) {
-    return cc_snapshot_resume(sandbox, memory, timeout_s, client, err);
+    (void)sandbox, (void)memory, (void)timeout_s, (void)client;
+    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot resume");
 }
 
 bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
-    return cc_snapshot_falls_back(sandbox, cause);
+    (void)sandbox, (void)cause;
+    return false;
 }
 
 void cc_hook_ended(cc_sandbox *sandbox) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const char *id = cc_sandbox_id(sandbox);
     cc_error err;
-    cc_snapshots_release(broker, id);
     if (!cc_policy_discard(broker->state.database, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);
     }
 }
 
 bool cc_hook_describe(cc_sandbox *sandbox, json_t *description, cc_error *err) {
-    return cc_snapshot_describe_held(sandbox, description, err);
+    (void)sandbox, (void)description, (void)err;
+    return true;
 }
