@@ -35,6 +35,19 @@ void cc_image_draft_drop(cc_image_draft *draft) {
     }
 }
 
+/* The reservation is a nameless image that is held. Its id is the file's name. */
+bool cc_image_draft_reserve(const cc_image_draft *draft, const cc_broker *broker,
+                            const char *tenant, uint64_t size, int *fd, cc_error *err) {
+    *fd = open(draft->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (*fd < 0 || flock(*fd, LOCK_SH) != 0) {
+        return CC_FAIL_ERRNO(err, "cannot create %s", draft->path.text);
+    }
+    return cc_database_run(
+        broker->state.database,
+        "INSERT INTO images (tenant, id, description, size_kib) VALUES ($1, $2, '', $3)",
+        json_pack("[ssI]", tenant, basename(draft->path.text), (json_int_t)size / 1024), NULL, err);
+}
+
 /* A file that is there already has the same bytes, and may be held. */
 static bool place_file(const cc_broker *broker, const cc_image_draft *draft, const char *id,
                        cc_error *err) {
@@ -58,6 +71,8 @@ bool cc_image_store_add(const cc_broker *broker, const cc_image_record *record,
     json_int_t size = json_integer_value(json_object_get(record->description, "size"));
     return cc_image_id(record->description, id, err) &&
            cc_json_dump(record->description, JSON_COMPACT, &text, err) &&
+           cc_database_run(database, "DELETE FROM images WHERE id = $1",
+                           json_pack("[s]", basename(draft->path.text)), NULL, err) &&
            cc_database_run(
                database,
                "INSERT INTO images (tenant, id, description, size_kib) VALUES ($1, $2, $3, $4) "
@@ -162,7 +177,7 @@ static bool collect(const cc_broker *broker, cc_error *err) {
             "SELECT tenant, id FROM images AS i WHERE NOT EXISTS "
             "(SELECT 1 FROM image_names AS n WHERE n.tenant = i.tenant AND n.id = i.id) "
             "AND NOT EXISTS (SELECT 1 FROM sandboxes AS s "
-            "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '')) "
+            "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '') AND s.state <> 'ended') "
             "AND NOT EXISTS (SELECT 1 FROM snapshots AS s "
             "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '') AND s.state <> 'retired')",
             json_array(), &rows, err);

@@ -17,6 +17,11 @@ CC_MUST_USE bool cc_image_draft_begin(cc_image_draft *draft, const cc_broker *br
                                       cc_error *err);
 void cc_image_draft_drop(cc_image_draft *draft);
 
+/* Creates the draft's file, and has `size` count against the tenant's quota until
+ * cc_image_store_add(), or the first collection after *fd is closed. Call it in a transaction. */
+CC_MUST_USE bool cc_image_draft_reserve(const cc_image_draft *draft, const cc_broker *broker,
+                                        const char *tenant, uint64_t size, int *fd, cc_error *err);
+
 typedef struct {
     const char *tenant;
     const char *name;

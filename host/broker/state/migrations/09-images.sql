@@ -5,7 +5,7 @@ CREATE TABLE images (
     description TEXT NOT NULL,
     size_kib INTEGER NOT NULL,
     PRIMARY KEY (tenant, id)
-);
+) STRICT;
 
 -- An image without a name stays for as long as a sandbox or a snapshot needs it.
 CREATE TABLE image_names (
@@ -16,4 +16,4 @@ CREATE TABLE image_names (
     imported_at TEXT NOT NULL,
     PRIMARY KEY (tenant, name),
     FOREIGN KEY (tenant, id) REFERENCES images (tenant, id)
-);
+) STRICT;
