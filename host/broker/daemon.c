@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "host/broker/api/server.h"
+#include "host/broker/images/images.h"
 #include "host/home/home.h"
 
 #define IDLE_MS 10000
@@ -50,6 +51,7 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
     CC_AUTO(cc_server) *server = NULL;
     int listener = -1;
+    cc_images_tidy(broker);
     if (!cc_home_listen(broker->home.text, &listener, err) ||
         !cc_server_start(broker, listener, &server, err)) {
         return false;

@@ -140,7 +140,7 @@ class BusyboxImageTest(ScriptTest):
                      "drwx------ 0/0 .* /root", "l.* /bin/sh -> /bin/busybox"):
             self.assertRegex(listing, f"(?m)^{line}$")
 
-        tree = json.loads((self.folder / "busybox.json").read_text())
+        tree = json.loads((self.folder / "busybox.json").read_text())["verity"]
         verify = [VERITYSETUP, "verify", image, image, tree["root_hash"], "--no-superblock",
                   f"--salt={tree['salt']}", f"--data-blocks={tree['data_blocks']}",
                   f"--hash-offset={tree['data_blocks'] * 4096}"]
