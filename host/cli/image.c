@@ -37,9 +37,10 @@ static bool build_base(cc_error *err) {
     return cc_base_build(&progress, err);
 }
 
-bool cc_prepare_image(const cc_client *client, const char *name, cc_error *err) {
-    return (name != NULL && strcmp(name, CC_IMAGE_BASE) != 0) || cc_client_is_remote(client) ||
-           build_base(err);
+bool cc_prepare_image(const char *name, cc_error *err) {
+    CC_AUTO(cc_client) *client = NULL;
+    return (name[0] != '\0' && strcmp(name, CC_IMAGE_BASE) != 0) ||
+           (cc_client_new(&client, err) && (cc_client_is_remote(client) || build_base(err)));
 }
 
 static void print_row(const json_t *image) {

@@ -49,8 +49,9 @@ static bool parse_size(const char *text, uint64_t *out, cc_error *err) {
 
 static bool add_variable(json_t *overrides, const char *text, cc_error *err) {
     const char *sign = strchr(text, '=');
-    return (sign != NULL && json_object_setn_new(json_object_get(overrides, "env"), text,
-                                                 (size_t)(sign - text), json_string(sign + 1)) == 0) ||
+    return (sign != NULL &&
+            json_object_setn_new(json_object_get(overrides, "env"), text, (size_t)(sign - text),
+                                 json_string(sign + 1)) == 0) ||
            CC_FAIL(err, CC_ERR_USAGE, "--env takes NAME=VALUE, in UTF-8");
 }
 

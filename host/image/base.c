@@ -81,8 +81,10 @@ static bool build(const cc_base_cache *cache, cc_progress *progress, cc_error *e
         !cc_json_pack(&overrides, err, "{s:s,s:{s:s}}", "user", "user", "env", "LANG", "C.UTF-8")) {
         return false;
     }
-    cc_conversion conversion = {.source = root.text, .max_size = CC_IMAGE_DEFAULT_MAX_SIZE,
-                                .overrides = overrides, .work = work.folder.text,
+    cc_conversion conversion = {.source = root.text,
+                                .max_size = CC_IMAGE_DEFAULT_MAX_SIZE,
+                                .overrides = overrides,
+                                .work = work.folder.text,
                                 .output = image.text};
     return run_recipe(cache, work.folder.text, progress, err) &&
            cc_image_convert(&conversion, progress, &config, err) &&

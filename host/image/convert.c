@@ -67,9 +67,11 @@ static bool start_packer(cc_confined *packer, int input, int complaints, int out
     if (realpath(found.text, program.text) == NULL) {
         return CC_FAIL_ERRNO(err, "cannot find %s", found.text);
     }
-    char *const argv[] = {program.text, "--quiet", "--no-skip", "--force", "--compressor=lz4",
-                          "--comp-extra=hc", "--block-size=32768", "--num-jobs=8",
-                          "/proc/self/fd/3", NULL};
+    char *const argv[] = {program.text,         "--quiet",
+                          "--no-skip",          "--force",
+                          "--compressor=lz4",   "--comp-extra=hc",
+                          "--block-size=32768", "--num-jobs=8",
+                          "/proc/self/fd/3",    NULL};
     const int fds[] = {input, complaints, complaints, output};
     return start(packer, argv, fds, CC_COUNT(fds), err);
 }

@@ -34,7 +34,7 @@ static bool check_env(json_t *env, cc_error *err) {
     }
     const char *name = NULL;
     const json_t *value = NULL;
-    json_object_foreach(env, name, value) {
+    json_object_foreach (env, name, value) {
         if (name[0] == '\0' || strchr(name, '=') != NULL || !json_is_string(value)) {
             return CC_FAIL(err, CC_ERR_MALFORMED,
                            "\"%.64s\" in the image's ENV is not a name with a string", name);

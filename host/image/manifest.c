@@ -55,8 +55,9 @@ static bool fail_listing(const json_t *entries, const char *problem, cc_error *e
         const json_t *entry = json_array_get(entries, i);
         const json_t *platform = json_object_get(entry, "platform");
         if (!cc_buffer_printf(&list, err, "%s%s", i > 0 ? ", " : "", name_of(entry)) ||
-            (platform != NULL && !cc_buffer_printf(&list, err, "(%s/%s)", cc_json_text(platform, "os"),
-                                                   cc_json_text(platform, "architecture")))) {
+            (platform != NULL &&
+             !cc_buffer_printf(&list, err, "(%s/%s)", cc_json_text(platform, "os"),
+                               cc_json_text(platform, "architecture")))) {
             return false;
         }
     }

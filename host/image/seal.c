@@ -26,9 +26,18 @@ static bool append_tree(const char *path, off_t size, char root_hash[HASH_DIGITS
         return CC_FAIL_ERRNO(err, "cannot find %s", path);
     }
     char salt[] = "--salt=" SALT;
-    char *const argv[] = {program.text, "format", "--no-superblock", "--hash=sha256", salt,
-                          "--data-block-size=4096", "--hash-block-size=4096", offset, blocks,
-                          file.text, file.text, NULL};
+    char *const argv[] = {program.text,
+                          "format",
+                          "--no-superblock",
+                          "--hash=sha256",
+                          salt,
+                          "--data-block-size=4096",
+                          "--hash-block-size=4096",
+                          offset,
+                          blocks,
+                          file.text,
+                          file.text,
+                          NULL};
     CC_AUTO(cc_buffer) output = {0};
     bool succeeded = false;
     if (!cc_tool_find("veritysetup", "cryptsetup-bin", &program, err) ||

@@ -22,8 +22,7 @@ bool cc_built_in_describe(const char *name, json_t **description, cc_path *file,
         }
     } else if (!cc_path_beside_program("../share/cc-sandbox/images", &paths.folder, err) ||
                !cc_path_format(&paths.image, err, "%s/%s.img", paths.folder.text, name) ||
-               !cc_path_format(&paths.description, err, "%s/%s.json", paths.folder.text,
-                               name)) {
+               !cc_path_format(&paths.description, err, "%s/%s.json", paths.folder.text, name)) {
         return false;
     }
     if (!cc_base_cache_is_built(&paths)) {

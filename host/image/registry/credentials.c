@@ -19,7 +19,7 @@ void cc_registry_login_drop(cc_registry_login *login) {
 static const json_t *entry_for(json_t *table, const char *host) {
     const char *key = NULL;
     const json_t *value = NULL;
-    json_object_foreach(table, key, value) {
+    json_object_foreach (table, key, value) {
         const char *scheme_end = strstr(key, "://");
         const char *start = scheme_end != NULL ? scheme_end + 3 : key;
         char name[sizeof((cc_reference){0}).host + 1];
@@ -33,10 +33,9 @@ static const json_t *entry_for(json_t *table, const char *host) {
 
 static bool use_pair(const char *user, const char *secret, cc_registry_login *login,
                      cc_error *err) {
-    return secret[0] == '\0' ||
-           (strcmp(user, "<token>") == 0
-                ? cc_buffer_printf(&login->identity_token, err, "%s", secret)
-                : cc_buffer_printf(&login->pair, err, "%s:%s", user, secret));
+    return secret[0] == '\0' || (strcmp(user, "<token>") == 0
+                                     ? cc_buffer_printf(&login->identity_token, err, "%s", secret)
+                                     : cc_buffer_printf(&login->pair, err, "%s:%s", user, secret));
 }
 
 /* A helper that is missing, or knows nothing, leaves public images within reach. */

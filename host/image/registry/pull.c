@@ -89,8 +89,8 @@ static bool fetch_blob(pull *self, const cc_oci_descriptor *blob, cc_error *err)
 }
 
 static bool fetch_text(const pull *self, const char *name, cc_buffer *text, cc_error *err) {
-    for (unsigned attempt = 1; !cc_registry_session_get(self->session, "manifests", name,
-                                                        cc_transfer_collect, text, err);
+    for (unsigned attempt = 1;
+         !cc_registry_session_get(self->session, "manifests", name, cc_transfer_collect, text, err);
          attempt++) {
         cc_buffer_drop(text);
         if (!should_retry(self, attempt, err)) {

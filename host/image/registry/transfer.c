@@ -62,14 +62,16 @@ static bool prepare(CURL *curl, const cc_transfer *transfer, header_list **heade
 static bool explain(CURLcode code, cc_error *err) {
     switch (code) {
     case CURLE_UNSUPPORTED_PROTOCOL:
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "the registry points to an address that is not HTTPS");
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "the registry points to an address that is not HTTPS");
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s; a private registry needs --ca-file",
                        curl_easy_strerror(code));
     case CURLE_SSL_CONNECT_ERROR:
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "no TLS handshake; a registry without TLS needs "
-                                              "--plain-http");
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "no TLS handshake; a registry without TLS needs "
+                       "--plain-http");
     default:
         return CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s", curl_easy_strerror(code));
     }

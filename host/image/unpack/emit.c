@@ -53,8 +53,8 @@ static bool write_entry(void *context, const char *path, cc_inode *inode, cc_err
     if (entry == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    bool is_link = S_ISREG(mode) && !cc_bytes_equal(cc_bytes_of_text(path),
-                                                    cc_bytes_of_text(inode->first_path));
+    bool is_link = S_ISREG(mode) &&
+                   !cc_bytes_equal(cc_bytes_of_text(path), cc_bytes_of_text(inode->first_path));
     cc_extent contents = is_link ? (cc_extent){0} : inode->contents;
     archive_entry_copy_pathname(entry, path);
     archive_entry_set_mode(entry, mode);

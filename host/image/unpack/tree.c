@@ -146,8 +146,12 @@ static node *add_entry(cc_tree *tree, node *folder, const char *name, cc_inode *
     if (copy == NULL) {
         return NULL;
     }
-    *entry = (node){.name = copy, .inode = inode, .parent = folder, .depth = folder->depth + 1,
-                    .path_len = path_len, .next_in_tree = tree->nodes};
+    *entry = (node){.name = copy,
+                    .inode = inode,
+                    .parent = folder,
+                    .depth = folder->depth + 1,
+                    .path_len = path_len,
+                    .next_in_tree = tree->nodes};
     tree->nodes = entry;
     tree->node_count++;
     if (tsearch(entry, &folder->entries, compare_names) == NULL) {

@@ -1,5 +1,6 @@
 /* All of cc-unpack, from the bytes of an archive. */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "host/image/unpack/unpack.h"

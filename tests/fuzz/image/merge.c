@@ -1,6 +1,7 @@
 /* Merging, without tar's checksums in the way. Each line is an entry: a letter for its type, its
  * path, and after a space a link's target. Any other line starts a layer. Whatever results must
  * be a tree in which each path leads to its own entry, through folders alone. */
+#include <limits.h>
 #include <string.h>
 
 #include "host/image/unpack/entry.h"

@@ -39,9 +39,19 @@ static void references_follow_dockers_rules(void **state) {
 
 static void references_cannot_steer_a_url(void **state) {
     (void)state;
-    static const char *const cases[] = {
-        "", "App", "a//b", "a/", "r.example/../x", "app:", "app:..", "app:1?x", "app@sha256:12",
-        "r.example#/app", "https://r.example/app", "user:hunter2@r.example/app", "app\r\n"};
+    static const char *const cases[] = {"",
+                                        "App",
+                                        "a//b",
+                                        "a/",
+                                        "r.example/../x",
+                                        "app:",
+                                        "app:..",
+                                        "app:1?x",
+                                        "app@sha256:12",
+                                        "r.example#/app",
+                                        "https://r.example/app",
+                                        "user:hunter2@r.example/app",
+                                        "app\r\n"};
     for (size_t i = 0; i < CC_COUNT(cases); i++) {
         cc_reference parsed;
         cc_error err;
