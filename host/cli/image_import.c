@@ -11,6 +11,7 @@
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
 #include "host/cli/image.h"
+#include "host/cli/input.h"
 #include "host/image/convert.h"
 #include "host/image/description.h"
 #include "host/image/registry/pull.h"
@@ -170,10 +171,7 @@ static bool choose_name(import *self, cc_error *err) {
 
 static bool read_login(import *self, cc_error *err) {
     CC_AUTO(cc_buffer) input = {0};
-    if (isatty(STDIN_FILENO)) {
-        return CC_FAIL(err, CC_ERR_USAGE, "with --username, pipe the password to standard input");
-    }
-    if (!cc_io_read_all(STDIN_FILENO, PASSWORD_MAX, CC_NEVER, &input, err)) {
+    if (!cc_input_secret("the registry's password", PASSWORD_MAX, &input, err)) {
         return false;
     }
     cc_bytes password = cc_text_skip_bom(cc_buffer_bytes(&input));
