@@ -77,8 +77,14 @@ static bool set_message(CURL *curl, const cc_http_request *request, header_list 
           add_header(headers, "Expect:"))) {
         return false;
     }
+    for (const char *const *line = request->more_headers; line != NULL && *line != NULL; line++) {
+        if (!add_header(headers, *line)) {
+            return false;
+        }
+    }
     return (request->header == NULL || add_header(headers, request->header)) &&
-           SET(CURLOPT_HTTPHEADER, *headers) && SET(CURLOPT_USERAGENT, "cc-sandbox/" CC_VERSION);
+           SET(CURLOPT_CUSTOMREQUEST, request->method) && SET(CURLOPT_HTTPHEADER, *headers) &&
+           SET(CURLOPT_USERAGENT, "cc-sandbox/" CC_VERSION);
 }
 
 static bool set_transfer(CURL *curl, int64_t timeout_ms, transfer *state) {
@@ -119,6 +125,8 @@ static bool read_headers(CURL *curl, const cc_http_request *request, cc_http_res
     out->retry_after_s = retry_after_s > 0 ? retry_after_s : 0;
     const char *id = find_header(curl, "Request-ID");
     (void)snprintf(out->request_id, sizeof out->request_id, "%s", id != NULL ? id : "");
+    const char *cookie = find_header(curl, "Set-Cookie") ?: "";
+    (void)snprintf(out->cookie, sizeof out->cookie, "%.*s", (int)strcspn(cookie, ";"), cookie);
 
     for (size_t i = 0; i < CC_COUNT(request->chain_header); i++) {
         const char *encoded = find_header(curl, request->chain_header[i]);

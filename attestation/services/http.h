@@ -10,11 +10,13 @@
 
 typedef struct {
     const char *url;
-    const char *proxy;           /* NULL follows the environment; "" is no proxy. */
-    const char *ca_file;         /* NULL is the system's roots. */
-    const char *header;          /* One more line to send, or NULL. No error quotes it. */
-    cc_bytes json;               /* If not empty, the request is a POST of this. */
-    const char *chain_header[2]; /* Names under which to look for a certificate chain. */
+    const char *proxy;               /* NULL follows the environment; "" is no proxy. */
+    const char *ca_file;             /* NULL is the system's roots. */
+    const char *header;              /* One more line to send, or NULL. No error quotes it. */
+    const char *const *more_headers; /* Further ones, up to a NULL; or NULL. */
+    const char *method;              /* NULL is GET or POST. */
+    cc_bytes json;                   /* If not empty, the request is a POST of this. */
+    const char *chain_header[2];     /* Names under which to look for a certificate chain. */
 } cc_http_request;
 
 /* `CC_AUTO(cc_http_response) response = {0};` */
@@ -24,6 +26,7 @@ typedef struct {
     cc_buffer chain;       /* Percent-encoding undone. */
     int64_t retry_after_s; /* 0 if the server did not say. */
     char request_id[65];   /* What Intel's support asks for. */
+    char cookie[1024];     /* NAME=VALUE of the first Set-Cookie, or "". */
     bool transient;        /* With no answer: whether another try might get one. */
 } cc_http_response;
 

@@ -1,10 +1,14 @@
 #include "host/broker/broker.h"
 
+#include "host/broker/secrets/lease.h"
+#include "host/broker/secrets/upgrade.h"
+
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
     broker->home = *home;
     broker->services = *services;
     return cc_state_open(home->text, &broker->state, err) &&
+           cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
@@ -14,6 +18,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
 void cc_broker_drop(cc_broker *broker) {
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
+    cc_renewals_free(CC_MOVE(broker->renewals));
     cc_state_drop(&broker->state);
     cc_metrics_free(CC_MOVE(broker->metrics));
     cc_endpoint_drop(&broker->endpoint);

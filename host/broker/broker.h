@@ -29,7 +29,7 @@ typedef struct {
 
     struct cc_images *images;
 
-    struct cc_secrets *secrets;
+    struct cc_renewals *renewals;
 
     struct cc_egress *egress;
 

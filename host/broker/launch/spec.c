@@ -6,7 +6,7 @@
 #include "attestation/release/release.h"
 #include "common/text.h"
 #include "host/broker/images/images.h"
-#include "host/broker/state/secrets.h"
+#include "host/broker/secrets/grants.h"
 
 #define MEMORY_MIN_MIB 128
 #define BOOT_TIMEOUT_MAX_S 3600

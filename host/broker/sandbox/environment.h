@@ -9,7 +9,7 @@
 CC_MUST_USE bool cc_environment_deliver(const cc_broker *broker, cc_sandbox *sandbox, int client,
                                         json_t **outcome, cc_error *err);
 
-/* So that a misspelt name costs no boot. No value is read here. */
+/* Grants the secrets that were asked for, so that a misspelt name costs no boot. */
 CC_MUST_USE bool cc_environment_admit(cc_sandbox *sandbox, cc_error *err);
 
 #endif

@@ -5,12 +5,16 @@
 #define CC_BROKER_SECRETS_GRANTS_H
 
 #include "host/broker/broker.h"
+#include "host/broker/secrets/stored.h"
 #include "host/broker/subject.h"
 
 #define CC_GRANTS_MAX 64 /* For one sandbox. */
 
+/* Whether `name` is letters, digits and underscores, not starting with a digit. */
+CC_MUST_USE bool cc_variable_name_check(const char *name, cc_error *err);
+
 /* At create, before there is a guest. `wanted` is the request's cc.secrets, or NULL: an array of
- * "[VARIABLE=][OWNER/]NAME[@VERSION]". Grants all of them or none. */
+ * "[VARIABLE=][OWNER:]NAME[@VERSION]". Grants all of them or none. */
 CC_MUST_USE bool cc_secrets_grant(const cc_broker *broker, const cc_subject *subject,
                                   const json_t *wanted, cc_error *err);
 

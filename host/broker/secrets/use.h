@@ -40,16 +40,24 @@ CC_DEFINE_DROP(cc_grants, cc_grants_free)
 const cc_binding *cc_grants_bound(const cc_grants *grants, const char *host, uint16_t port,
                                   size_t index);
 
-/* What a secret is used for. The path has no query, and goes to the audit log scrubbed. */
+/* An array of every bound host pattern, without ports. It is borrowed. */
+const json_t *cc_grants_hosts(const cc_grants *grants);
+
+/* Whether the secret may still be used, for a stream that is open. It spends and logs nothing. */
+CC_MUST_USE bool cc_grants_check(const cc_grants *grants, const cc_binding *binding, cc_error *err);
+
+/* What a secret is used for. */
 typedef struct {
     const char *host;
     uint16_t port;
     const char *method;
     const char *path;
+    bool plain; /* Without TLS, which only a host that was bound as http://HOST allows. */
 } cc_use;
 
 /* The value for one request, once everything else has allowed that request. Checks host,
- * revocation, rights, demands and budget, and writes the audit event, of a refusal too. A refusal
+ * revocation, rights, demands and budget. The caller audits the request, or its refusal, with
+ * the secret's name, before it sends anything. A refusal
  * is CC_ERR_UNTRUSTED, or CC_ERR_LIMIT for the budget, and its message is fit for the agent. It may
  * wait for a source. The value has no control character, and is borrowed from `grants`. */
 CC_MUST_USE bool cc_grants_use(cc_grants *grants, const cc_binding *binding, const cc_use *use,

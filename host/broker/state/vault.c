@@ -127,3 +127,17 @@ bool cc_vault_unseal(const cc_vault *vault, const char *purpose, const char *sea
     *out = CC_MOVE(value);
     return true;
 }
+
+bool cc_vault_seal_json(const cc_vault *vault, const char *purpose, const json_t *value,
+                        cc_buffer *sealed, cc_error *err) {
+    CC_AUTO(cc_buffer) text = {0};
+    return cc_json_dump(value, JSON_COMPACT, &text, err) &&
+           cc_vault_seal(vault, purpose, cc_buffer_bytes(&text), sealed, err);
+}
+
+bool cc_vault_unseal_json(const cc_vault *vault, const char *purpose, const char *sealed,
+                          json_t **out, cc_error *err) {
+    CC_AUTO(cc_secret) *text = NULL;
+    return cc_vault_unseal(vault, purpose, sealed, &text, err) &&
+           cc_json_parse(cc_secret_bytes(text), "a sealed value", out, err);
+}

@@ -3,7 +3,7 @@
 #ifndef CC_BROKER_VAULT_H
 #define CC_BROKER_VAULT_H
 
-#include "common/buffer.h"
+#include "common/json.h"
 #include "common/secret.h"
 
 typedef struct cc_vault cc_vault;
@@ -18,5 +18,11 @@ CC_MUST_USE bool cc_vault_seal(const cc_vault *vault, const char *purpose, cc_by
                                cc_buffer *sealed, cc_error *err);
 CC_MUST_USE bool cc_vault_unseal(const cc_vault *vault, const char *purpose, const char *sealed,
                                  cc_secret **out, cc_error *err);
+
+/* The same for a JSON object. */
+CC_MUST_USE bool cc_vault_seal_json(const cc_vault *vault, const char *purpose, const json_t *value,
+                                    cc_buffer *sealed, cc_error *err);
+CC_MUST_USE bool cc_vault_unseal_json(const cc_vault *vault, const char *purpose,
+                                      const char *sealed, json_t **out, cc_error *err);
 
 #endif
