@@ -303,7 +303,7 @@ static bool run(const action *chosen, int argc, char **argv, cc_error *err) {
            (json_object_get(given->general, "json") == NULL || cc_print_json(work.reply, err));
 }
 
-/* It is a program of its own, so that nothing else has to load tpm2-tss. */
+/* It is a program of its own, since it works on the broker's files and not through the API. */
 static bool run_master_key(char **argv, cc_error *err) {
     cc_path program;
     if (!cc_path_beside_program("cc-master-key", &program, err)) {

@@ -5,6 +5,7 @@
 #include "host/broker/policy/policy.h"
 #include "host/broker/ports/options.h"
 #include "host/broker/sandbox/environment.h"
+#include "host/broker/secrets/grants.h"
 
 bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
                      cc_origin *origin, cc_error *err) {
@@ -70,6 +71,7 @@ bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
 void cc_hook_ended(cc_sandbox *sandbox) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const char *id = cc_sandbox_id(sandbox);
+    cc_secrets_end(broker, id);
     cc_error err;
     if (!cc_policy_discard(broker->state.database, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);

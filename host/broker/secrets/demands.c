@@ -153,8 +153,9 @@ bool cc_demands_judge(const json_t *demands, const cc_subject *subject, cc_error
                        "it demands real hardware, and this TEE is simulated");
     }
     const json_t *tcb = json_object_get(demands, "tcb");
+    bool by_image_id = cc_list_has(json_object_get(demands, "images"), subject->image_id);
     return judge_list(demands, "tees", subject->tee, err) &&
            judge_list(demands, "releases", subject->release, err) &&
-           judge_list(demands, "images", subject->image, err) &&
+           (by_image_id || judge_list(demands, "images", subject->image, err)) &&
            (tcb == NULL || judge_tcb(tcb, subject->verdict, err));
 }

@@ -1,22 +1,50 @@
 #include "host/broker/state/state.h"
 
-#include "common/channel/identity.h"
+#include "host/broker/state/rotation.h"
 
-#define CA_PURPOSE "key ca"
-
-static bool create_ca(cc_state *state, json_t **row, cc_error *err) {
-    CC_AUTO(cc_secret) *seed = NULL;
+static bool store_key(const cc_state *state, const char *name, const char *purpose,
+                      const cc_secret *key, cc_error *err) {
     CC_AUTO(cc_buffer) sealed = {0};
-    return cc_secret_new(CC_KEY_SIZE, &seed, err) &&
-           cc_random(cc_secret_data(seed), CC_KEY_SIZE, err) &&
-           cc_vault_seal(state->vault, CA_PURPOSE, cc_secret_bytes(seed), &sealed, err) &&
-           cc_database_get(state->database, "INSERT INTO keys VALUES ('ca', $1) RETURNING sealed",
-                           json_pack("[s]", cc_buffer_text(&sealed)), row, err);
+    return cc_vault_seal(state->vault, purpose, cc_secret_bytes(key), &sealed, err) &&
+           cc_database_run(state->database,
+                           "INSERT INTO keys VALUES ($1, $2)"
+                           " ON CONFLICT (name) DO UPDATE SET sealed = $2",
+                           json_pack("[ss]", name, cc_buffer_text(&sealed)), NULL, err);
 }
 
-static bool unseal_ca(cc_state *state, const json_t *row, cc_error *err) {
+static bool find_key(cc_database *database, const char *name, json_t **row, cc_error *err) {
+    return cc_database_get(database, "SELECT sealed FROM keys WHERE name = $1",
+                           json_pack("[s]", name), row, err);
+}
+
+bool cc_state_key(const cc_state *state, const char *name, cc_secret **out, cc_error *err) {
+    CC_AUTO(cc_transaction) transaction = {0};
+    CC_AUTO(cc_buffer) purpose = {0};
+    CC_AUTO(json_t) *row = NULL;
+    CC_AUTO(cc_secret) *key = NULL;
+    if (!cc_buffer_printf(&purpose, err, "key %s", name) ||
+        !cc_transaction_begin(&transaction, state->database, CC_COMMIT_DURABLE, err) ||
+        !find_key(state->database, name, &row, err)) {
+        return false;
+    }
+    const char *sealed = cc_json_text(row, "sealed");
+    bool have = row != NULL
+                    ? cc_vault_unseal(state->vault, cc_buffer_text(&purpose), sealed, &key, err)
+                    : cc_secret_new(CC_STATE_KEY_SIZE, &key, err) &&
+                          cc_random(cc_secret_data(key), CC_STATE_KEY_SIZE, err);
+    if (!have ||
+        ((row == NULL || cc_vault_is_format1(sealed)) &&
+         !store_key(state, name, cc_buffer_text(&purpose), key, err)) ||
+        !cc_transaction_commit(&transaction, err)) {
+        return false;
+    }
+    *out = CC_MOVE(key);
+    return true;
+}
+
+static bool open_ca(cc_state *state, cc_error *err) {
     CC_AUTO(cc_secret) *seed = NULL;
-    if (!cc_vault_unseal(state->vault, CA_PURPOSE, cc_json_text(row, "sealed"), &seed, err)) {
+    if (!cc_state_key(state, "ca", &seed, err)) {
         return CC_FAIL_CONTEXT(err, "cannot open the deployment's key");
     }
     cc_bytes bytes = cc_secret_bytes(seed);
@@ -27,12 +55,11 @@ static bool unseal_ca(cc_state *state, const json_t *row, cc_error *err) {
 
 bool cc_state_open(const char *home, cc_state *out, cc_error *err) {
     CC_AUTO(cc_state) state = {0};
-    CC_AUTO(json_t) *row = NULL;
+    CC_AUTO(json_t) *ca = NULL;
     if (!cc_database_open(home, &state.database, err) ||
-        !cc_database_get(state.database, "SELECT sealed FROM keys WHERE name = 'ca'", json_array(),
-                         &row, err) ||
-        !cc_vault_open(home, row == NULL, &state.vault, err) ||
-        (row == NULL && !create_ca(&state, &row, err)) || !unseal_ca(&state, row, err)) {
+        !cc_rotation_settle(home, state.database, err) ||
+        !find_key(state.database, "ca", &ca, err) ||
+        !cc_master_key_open(home, ca == NULL, &state.vault, err) || !open_ca(&state, err)) {
         return false;
     }
     *out = (cc_state){CC_MOVE(state.database), CC_MOVE(state.vault), CC_MOVE(state.ca)};

@@ -17,4 +17,9 @@ typedef struct {
 CC_MUST_USE bool cc_state_open(const char *home, cc_state *out, cc_error *err);
 void cc_state_drop(cc_state *state);
 
+/* A random key of the deployment's, of CC_STATE_KEY_SIZE bytes, made at its first use. */
+#define CC_STATE_KEY_SIZE 32
+CC_MUST_USE bool cc_state_key(const cc_state *state, const char *name, cc_secret **out,
+                              cc_error *err);
+
 #endif

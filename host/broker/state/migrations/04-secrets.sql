@@ -32,3 +32,6 @@ CREATE TABLE secret_budgets (
     used INTEGER NOT NULL,
     PRIMARY KEY (secret_id, lineage)
 );
+
+-- The SHA-256 of the key file that the last rotation sealed everything for.
+CREATE TABLE master_key_files (digest TEXT PRIMARY KEY);
