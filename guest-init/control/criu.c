@@ -25,13 +25,28 @@
 #define PID_FILE WORK "/criu.pid"
 #define LOG_MAX ((size_t)4 << 20)
 
-/* CRIU's descriptors 3, 4 and 5. */
-enum {
-    FD_SERVICE,
-    FD_STREAMS,
-    FD_CLOSED,
-    FD_COUNT
-};
+#define SERVICE_FD 3
+#define STREAMS_FD 4 /* The copies of the closed socket follow. */
+
+/* How to start it. */
+typedef struct {
+    cc_buffer words; /* Its arguments, between spaces. The workload decides none but as a number. */
+    bool restores;
+    int niceness;
+    int service;
+    int streams;
+    int closed;
+    int closed_count;
+} command;
+
+#define NO_COMMAND ((command){.service = -1, .streams = -1, .closed = -1})
+
+static void command_drop(command *self) {
+    cc_buffer_drop(&self->words);
+    cc_close(&self->service);
+    cc_close(&self->streams);
+    cc_close(&self->closed);
+}
 
 /* CRIU, images/rpc.proto. A tag is a field's number times 8, plus 2 if a length follows. */
 enum {
@@ -76,31 +91,29 @@ static bool mount_tools(cc_error *err) {
            CC_FAIL_ERRNO(err, "cannot make CRIU's folders");
 }
 
-static _Noreturn void become_criu(char *const *argv, const int fds[FD_COUNT], int niceness) {
+static _Noreturn void become_criu(char *const *argv, const command *how) {
     static char *const environment[] = {"LD_LIBRARY_PATH=/usr/lib", "GNUTLS_NO_IMPLICIT_INIT=1",
                                         NULL};
-    int moved[FD_COUNT];
-    for (int i = 0; i < FD_COUNT; i++) {
-        moved[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 3 + FD_COUNT);
+    int end = STREAMS_FD + 1 + how->closed_count;
+    int service = fcntl(how->service, F_DUPFD, end);
+    int streams = fcntl(how->streams, F_DUPFD, end);
+    int closed = fcntl(how->closed, F_DUPFD, end);
+    (void)close_range(SERVICE_FD, ~0U, CLOSE_RANGE_CLOEXEC);
+    for (int fd = SERVICE_FD; fd < end; fd++) {
+        (void)dup2(fd == SERVICE_FD ? service : fd == STREAMS_FD ? streams : closed, fd);
     }
-    (void)close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
-    for (int i = 0; i < FD_COUNT; i++) {
-        (void)dup2(moved[i], 3 + i);
-    }
-    (void)setpriority(PRIO_PROCESS, 0, niceness);
+    (void)setpriority(PRIO_PROCESS, 0, how->niceness);
     (void)execve(PROGRAM, argv, environment);
     _exit(127);
 }
 
-/* `words` has its arguments between spaces. None comes from the workload but as a number. */
-static bool spawn(cc_criu *criu, cc_buffer *words, bool inside, const int fds[FD_COUNT],
-                  int niceness, cc_error *err) {
-    CC_AUTO_FREE char **argv = calloc(words->len + 2, sizeof *argv);
+static bool spawn(cc_criu *criu, command *how, cc_error *err) {
+    CC_AUTO_FREE char **argv = calloc(how->words.len + 2, sizeof *argv);
     if (argv == NULL) {
         return CC_FAIL_MEMORY(err);
     }
     argv[0] = "criu";
-    char *rest = (char *)words->data;
+    char *rest = (char *)how->words.data;
     for (size_t i = 1; rest != NULL; i++) {
         argv[i] = strsep(&rest, " ");
     }
@@ -108,9 +121,10 @@ static bool spawn(cc_criu *criu, cc_buffer *words, bool inside, const int fds[FD
         return false;
     }
     (void)unlink(LOG);
-    criu->pid = cc_cgroup_fork(inside, 0, &criu->pidfd);
+    /* What it restores is born in its cgroup. */
+    criu->pid = cc_cgroup_fork(how->restores, 0, &criu->pidfd);
     if (criu->pid == 0) {
-        become_criu(argv, fds, niceness);
+        become_criu(argv, how);
     }
     return criu->pid > 0 || CC_FAIL_ERRNO(err, "cannot start CRIU");
 }
@@ -148,10 +162,11 @@ static bool explain_failure(cc_criu *criu, cc_error *err) {
 
 bool cc_criu_warm(cc_error *err) {
     CC_AUTO(cc_criu) criu = CC_NO_CRIU;
-    CC_AUTO(cc_buffer) words = {0};
-    return cc_buffer_printf(&words, err, "%s--images-dir=" WORK " cpuinfo dump", common_options) &&
-           spawn(&criu, &words, false, (int[]){-1, -1, -1}, 19, err) &&
-           (await_exit(&criu) || explain_failure(&criu, err));
+    CC_AUTO(command) how = NO_COMMAND;
+    how.niceness = 19;
+    return cc_buffer_printf(&how.words, err, "%s--images-dir=" WORK " cpuinfo dump",
+                            common_options) &&
+           spawn(&criu, &how, err) && (await_exit(&criu) || explain_failure(&criu, err));
 }
 
 static bool append_field(cc_buffer *out, uint8_t tag, uint32_t value, cc_error *err) {
@@ -184,28 +199,24 @@ static bool advance(cc_criu *criu, cc_bytes message, const char *stage, cc_error
 }
 
 /* As a service, CRIU stops at each stage. It takes all but three of its options as arguments. */
-static bool start(cc_criu *criu, cc_buffer *words, pid_t dumped, int fds[FD_COUNT], cc_error *err) {
-    CC_AUTO_CLOSE int theirs = -1;
+static bool start(cc_criu *criu, command *how, pid_t dumped, cc_error *err) {
     CC_AUTO_CLOSE int folder = open(CC_IMAGES, O_RDONLY | O_CLOEXEC);
     CC_AUTO(cc_buffer) options = {0};
     CC_AUTO(cc_buffer) request = {0};
-    if (!cc_buffer_printf(words, err, "%sswrk %d", common_options, 3 + FD_SERVICE) ||
+    if (!cc_buffer_printf(&how->words, err, "%sswrk %d", common_options, SERVICE_FD) ||
         !append_field(&options, OPTION_IMAGES_FD, (uint32_t)folder, err) ||
         !append_field(&options, OPTION_PID, (uint32_t)dumped, err) ||
         !append_field(&options, OPTION_NOTIFY, 1, err) ||
-        !append_field(&request, REQUEST_TYPE, dumped != 0 ? TYPE_DUMP : TYPE_RESTORE, err) ||
+        !append_field(&request, REQUEST_TYPE, how->restores ? TYPE_RESTORE : TYPE_DUMP, err) ||
         !append_field(&request, REQUEST_OPTIONS, (uint32_t)options.len, err) ||
         !cc_buffer_append(&request, cc_buffer_bytes(&options), err) ||
-        !cc_socket_pair(SOCK_SEQPACKET, &criu->socket, &theirs, err)) {
+        !cc_socket_pair(SOCK_SEQPACKET, &criu->socket, &how->service, err) ||
+        !spawn(criu, how, err)) {
         return false;
     }
-    fds[FD_SERVICE] = theirs;
-    /* What it restores is born in its cgroup. */
-    if (!spawn(criu, words, dumped == 0, fds, 0, err)) {
-        return false;
-    }
-    cc_close(&theirs);
-    return advance(criu, cc_buffer_bytes(&request), dumped != 0 ? "post-dump" : "pre-resume", err);
+    cc_close(&how->service);
+    return advance(criu, cc_buffer_bytes(&request), how->restores ? "pre-resume" : "post-dump",
+                   err);
 }
 
 bool cc_criu_finish(cc_criu *criu, cc_error *err) {
@@ -214,17 +225,18 @@ bool cc_criu_finish(cc_criu *criu, cc_error *err) {
 }
 
 bool cc_criu_dump(cc_criu *criu, pid_t supervisor, const json_t *sockets, cc_error *err) {
-    CC_AUTO(cc_buffer) words = {0};
-    bool listed = cc_buffer_printf(&words, err, "%s", dump_options);
+    CC_AUTO(command) how = NO_COMMAND;
+    bool listed = cc_buffer_printf(&how.words, err, "%s", dump_options);
     for (size_t i = 0; i < CC_LENT_MOUNT_COUNT; i++) {
         const char *target = cc_lent_mounts[i].target;
-        listed = listed && cc_buffer_printf(&words, err, "--external=mnt[%s]:%s ", target, target);
+        listed =
+            listed && cc_buffer_printf(&how.words, err, "--external=mnt[%s]:%s ", target, target);
     }
     for (size_t i = 0; i < json_array_size(sockets); i++) {
-        listed = listed && cc_buffer_printf(&words, err, "--external=unix[%lld] ",
+        listed = listed && cc_buffer_printf(&how.words, err, "--external=unix[%lld] ",
                                             json_integer_value(json_array_get(sockets, i)));
     }
-    return listed && start(criu, &words, supervisor, (int[]){-1, -1, -1}, err);
+    return listed && start(criu, &how, supervisor, err);
 }
 
 static bool list_restore_options(const json_t *sockets, cc_buffer *words, cc_error *err) {
@@ -235,7 +247,7 @@ static bool list_restore_options(const json_t *sockets, cc_buffer *words, cc_err
     }
     for (size_t i = 0; i < json_array_size(sockets); i++) {
         listed = listed && cc_buffer_printf(words, err, "--inherit-fd=fd[%d]:socket:[%lld] ",
-                                            3 + (i == 0 ? FD_STREAMS : FD_CLOSED),
+                                            STREAMS_FD + (int)i,
                                             json_integer_value(json_array_get(sockets, i)));
     }
     return listed;
@@ -255,17 +267,17 @@ static bool adopt(cc_workload *workload, cc_error *err) {
 bool cc_criu_restore(const json_t *sockets, cc_workload *out, cc_error *err) {
     CC_AUTO(cc_criu) criu = CC_NO_CRIU;
     CC_AUTO(cc_workload) workload = CC_NO_WORKLOAD;
-    CC_AUTO(cc_buffer) words = {0};
-    CC_AUTO_CLOSE int streams = -1;
-    CC_AUTO_CLOSE int closed = -1;
+    CC_AUTO(command) how = NO_COMMAND;
     CC_AUTO_CLOSE int peer = -1;
-    if (!list_restore_options(sockets, &words, err) ||
-        !cc_workload_socket(&workload.streams, &streams, err) ||
-        !cc_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &closed, &peer, err)) {
+    how.restores = true;
+    how.closed_count = (int)json_array_size(sockets) - 1;
+    if (!list_restore_options(sockets, &how.words, err) ||
+        !cc_workload_socket(&workload.streams, &how.streams, err) ||
+        !cc_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &how.closed, &peer, err)) {
         return false;
     }
     cc_close(&peer);
-    if (!start(&criu, &words, 0, (int[]){-1, streams, closed}, err)) {
+    if (!start(&criu, &how, 0, err)) {
         return false;
     }
     /* CRIU still holds every task, so none has run. Those are frozen as soon as it lets go. */

@@ -16,7 +16,7 @@
 
 #define TRIES 5
 #define DRAIN_TIMEOUT_MS 10000
-#define SOCKETS_MAX 1024
+#define SOCKETS_MAX 768 /* CRIU needs a descriptor for each. */
 
 CC_DEFINE_DROP(DIR, closedir)
 
@@ -51,6 +51,11 @@ static bool note_socket(survey *self, held socket, ino_t inode, cc_error *err) {
     if (count == SOCKETS_MAX) {
         return CC_FAIL(err, CC_ERR_CONFLICT, "the workload holds more than %d streams",
                        SOCKETS_MAX);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (json_integer_value(json_array_get(self->sockets, i)) == (json_int_t)inode) {
+            return true;
+        }
     }
     bool first = socket.pid == self->supervisor && socket.fd == CC_SUPERVISOR_STREAMS_FD;
     return json_array_insert_new(self->sockets, first ? 0 : count,
