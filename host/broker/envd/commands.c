@@ -193,6 +193,11 @@ static bool audit_start(const cc_rpc *rpc, const json_t *argv, cc_audit_ticket *
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,
                             .arguments = exchange->body};
+    if (!cc_secrets_scrub(exchange->broker, &subject, cc_buffer_text(&line), &scrubbed,
+                          &event.redacted, err)) {
+        return false;
+    }
+    event.detail = cc_buffer_text(&scrubbed);
     return cc_audit_write(&exchange->broker->state, &event, ticket, err);
 }
 
