@@ -23,6 +23,9 @@ static const struct {
 
     {"pooled-start", cc_bench_pooled_start, "the same with a guest from the warm pool"},
 
+    {"file-transfer", cc_bench_file_transfer,
+     "256 MiB up and down; the floor is the slower of the raw port and the guest's cipher"},
+
     {"idle-memory", cc_bench_idle_memory, "the broker's and launcher's, for each idle sandbox"},
 };
 

@@ -22,6 +22,7 @@ typedef bool cc_benchmark(const cc_bench *bench, json_t **result, cc_error *err)
 cc_benchmark cc_bench_cold_start;
 cc_benchmark cc_bench_pooled_start;
 cc_benchmark cc_bench_idle_memory;
+cc_benchmark cc_bench_file_transfer;
 
 /* A new body for cc_session_open(). With `pooled`, the broker keeps a guest ready for the next such
  * request, once it has had one. Without, it boots one. */

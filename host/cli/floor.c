@@ -14,33 +14,38 @@
 
 #define BOOT_TIMEOUT_MS 120000
 
-static bool time_first_byte(char *const *argv, int64_t *elapsed_ns, cc_error *err) {
-    CC_AUTO_CLOSE int ours = -1;
+void cc_floor_guest_drop(cc_floor_guest *guest) {
+    if (guest->pid != 0) {
+        (void)kill(guest->pid, SIGKILL);
+        (void)waitpid(guest->pid, NULL, 0);
+    }
+    cc_close(&guest->port);
+}
+
+static bool time_first_byte(char *const *argv, cc_floor_guest *guest, cc_error *err) {
     CC_AUTO_CLOSE int theirs = -1;
-    pid_t pid = 0;
     int64_t start_ns = cc_monotonic_ns();
-    if (!cc_socket_pair(SOCK_STREAM, &ours, &theirs, err) ||
-        !cc_spawn_detached(argv, environ, "/", (int[]){theirs, STDERR_FILENO, STDERR_FILENO}, &pid,
-                           err)) {
+    if (!cc_socket_pair(SOCK_STREAM, &guest->port, &theirs, err) ||
+        !cc_spawn_detached(argv, environ, "/", (int[]){theirs, STDERR_FILENO, STDERR_FILENO},
+                           &guest->pid, err)) {
         return false;
     }
     cc_close(&theirs);
     uint8_t byte = 0;
-    bool answered = cc_io_read_exact(ours, &byte, 1, cc_deadline_in(BOOT_TIMEOUT_MS), err);
-    *elapsed_ns = cc_monotonic_ns() - start_ns;
-    (void)kill(pid, SIGKILL);
-    (void)waitpid(pid, NULL, 0);
+    bool answered = cc_io_read_exact(guest->port, &byte, 1, cc_deadline_in(BOOT_TIMEOUT_MS), err);
+    guest->boot_ns = cc_monotonic_ns() - start_ns;
     return answered || CC_FAIL_CONTEXT(err, "the floor guest");
 }
 
-bool cc_floor_boot(const cc_floor *floor, int64_t *elapsed_ns, cc_error *err) {
+bool cc_floor_start(const cc_floor *floor, const char *init, cc_floor_guest *out, cc_error *err) {
     CC_AUTO(cc_release) *release = NULL;
     cc_release_guest guest;
     cc_path qemu;
     cc_path initramfs;
     if (!cc_release_load(floor->release_folder, &release, err) ||
         !cc_release_guest_for(release, floor->tee, &guest, err) || !cc_probe_qemu("", &qemu, err) ||
-        !cc_path_beside_program("../share/cc-sandbox/floor-initramfs", &initramfs, err)) {
+        !cc_path_beside_program("../share/cc-sandbox", &initramfs, err) ||
+        !cc_path_format(&initramfs, err, "%s/%s-initramfs", initramfs.text, init)) {
         return false;
     }
     char cpus[24];
@@ -59,5 +64,12 @@ bool cc_floor_boot(const cc_floor *floor, int64_t *elapsed_ns, cc_error *err) {
         "-device", "virtio-serial-pci,max_ports=2,disable-legacy=on",
         "-device", "virtserialport,nr=1,chardev=channel", NULL};
     /* clang-format on */
-    return time_first_byte(argv, elapsed_ns, err);
+    return time_first_byte(argv, out, err);
+}
+
+bool cc_floor_boot(const cc_floor *floor, int64_t *elapsed_ns, cc_error *err) {
+    CC_AUTO(cc_floor_guest) guest = {.port = -1};
+    bool booted = cc_floor_start(floor, "floor", &guest, err);
+    *elapsed_ns = guest.boot_ns;
+    return booted;
 }
