@@ -32,7 +32,7 @@ class Private(PortCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.home.cli("image", "build", "base")
+        cls.home.cli("image", "build-base")
         cls.sandbox = cls.create(cls.key, templateID="base", network={
             "httpsPorts": [8443], "maskRequestHost": "inside:${PORT}"})
         cls.tokens = {TOKEN: cls.sandbox["trafficAccessToken"]}

@@ -75,7 +75,7 @@ class Accounts(TeamCase):
     def test_a_change_that_cannot_be_audited_does_not_happen(self):
         database = sqlite3.connect(self.home.path / "state.db", timeout=PATIENCE)
         self.addCleanup(database.close)
-        database.execute("CREATE TRIGGER full BEFORE INSERT ON audit_events "
+        database.execute("CREATE TRIGGER full BEFORE INSERT ON audit "
                          "BEGIN SELECT RAISE(FAIL, 'no room'); END")
         self.home.cli("user", "add", "unlogged", status=1)
         database.execute("DROP TRIGGER full")

@@ -127,7 +127,7 @@ static bool read_settings(cc_endpoint *endpoint, json_t *settings, choices *out,
                         &endpoint->names, "connections", &connections, "connections_per_address",
                         &for_address, "head_timeout_ms", &head_ms, "failures_per_minute",
                         &failures)) {
-        return false;
+        return CC_FAIL(err, CC_ERR_USAGE, "%s", err->message);
     }
     if (connections < 1 || for_address < 1 || head_ms < 1 || failures < 1 || out->public_port < 0 ||
         out->public_port > UINT16_MAX) {

@@ -1,0 +1,1 @@
+cc_unit_test(http SOURCES http.c LIBRARIES cc_broker)
