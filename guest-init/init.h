@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "guest-init/network/network.h"
 #include "guest-init/opening.h"
 #include "guest-init/workload.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     cc_workload workload;
     pthread_mutex_t turn; /* Held by a control call that uses or replaces the workload. */
     cc_scratch scratch;
+    cc_network network;
     bool holds_streams;
     cc_buffer held_streams; /* Descriptors. */
     int watch;              /* Becomes readable when the supervisor may have ended. */

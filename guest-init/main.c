@@ -21,7 +21,7 @@ static bool open_session(SSL *tls, cc_peer *peer, cc_init *init, cc_error *err) 
     CC_AUTO(json_t) *disks = session.disks;
     return cc_system_set_time(session.time_ms, err) &&
            cc_workload_boot(disks, &scratch, &workload, err) &&
-           cc_init_open(init, &workload, &scratch, err) &&
+           cc_init_open(init, &workload, &scratch, err) && cc_network_open(&init->network, err) &&
            cc_tls_send(tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
 }
 

@@ -17,6 +17,10 @@ static void serve_attestation(cc_init *init, int stream) {
     cc_opening_renew(stream, &peer);
 }
 
+static void serve_egress(cc_init *init, int stream) {
+    cc_network_serve(&init->network, stream);
+}
+
 /* The services that get a thread for each stream. */
 static cc_init_service *threaded_service(cc_service service) {
     switch (service) {
@@ -26,6 +30,8 @@ static cc_init_service *threaded_service(cc_service service) {
         return serve_attestation;
     case CC_SERVICE_CONTROL:
         return cc_control_serve;
+    case CC_SERVICE_EGRESS:
+        return serve_egress;
     default:
         return NULL;
     }

@@ -18,7 +18,6 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
-#include <net/if.h>
 #include <netinet/ip.h>
 #include <sys/socket.h>
 
@@ -37,13 +36,9 @@
 
 static bool route_tcp_to_loopback(cc_error *err) {
     cc_netlink batch = {0};
-    struct ifinfomsg link = {
-        .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-    cc_netlink_message(&batch, RTM_SETLINK, NLM_F_ACK, CC_BYTES_OF(link));
-
     struct ifaddrmsg address = {
         .ifa_family = AF_INET, .ifa_prefixlen = 32, .ifa_index = LOOPBACK_INDEX};
-    cc_netlink_message(&batch, RTM_NEWADDR, CREATE | NLM_F_EXCL, CC_BYTES_OF(address));
+    cc_netlink_message(&batch, RTM_NEWADDR, CREATE, CC_BYTES_OF(address));
     cc_netlink_be32(&batch, IFA_LOCAL, CC_CAPTURE_ADDRESS);
 
     struct rtmsg route = {.rtm_family = AF_INET,
@@ -51,13 +46,13 @@ static bool route_tcp_to_loopback(cc_error *err) {
                           .rtm_protocol = RTPROT_STATIC,
                           .rtm_scope = RT_SCOPE_HOST,
                           .rtm_type = RTN_LOCAL};
-    cc_netlink_message(&batch, RTM_NEWROUTE, CREATE | NLM_F_EXCL, CC_BYTES_OF(route));
+    cc_netlink_message(&batch, RTM_NEWROUTE, CREATE, CC_BYTES_OF(route));
     cc_netlink_u32(&batch, RTA_OIF, LOOPBACK_INDEX);
     cc_netlink_be32(&batch, RTA_PREFSRC, CC_CAPTURE_ADDRESS);
 
     struct fib_rule_hdr rule = {.family = AF_INET, .table = ROUTE_TABLE, .action = FR_ACT_TO_TBL};
     uint8_t tcp = IPPROTO_TCP;
-    cc_netlink_message(&batch, RTM_NEWRULE, CREATE | NLM_F_EXCL, CC_BYTES_OF(rule));
+    cc_netlink_message(&batch, RTM_NEWRULE, CREATE, CC_BYTES_OF(rule));
     cc_netlink_u32(&batch, FRA_PRIORITY, ROUTE_TABLE);
     cc_netlink_bytes(&batch, FRA_IP_PROTO, CC_BYTES_OF(tcp));
     return cc_netlink_send(&batch, NETLINK_ROUTE, "route the workload's connections", err);

@@ -8,7 +8,7 @@
 #define CC_CAPTURE_ADDRESS 0xa9fe0015
 #define CC_CAPTURE_ADDRESS_TEXT "169.254.0.21"
 
-/* Works in the calling thread's namespace. A socket accepted from `listener` has, as its own
+/* The loopback interface is up. A socket accepted from `listener` has, as its own
  * address, the one that the workload dialled. `resolver` is UDP port 53. Neither blocks. */
 CC_MUST_USE bool cc_capture_start(int *listener, int *resolver, cc_error *err);
 

@@ -79,7 +79,7 @@ bool cc_netlink_send(const cc_netlink *batch, int protocol, const char *what, cc
             return CC_FAIL_ERRNO(err, "no answer to the request to %s", what);
         }
         errno = -answer.body.error;
-        if (errno != 0 && errno != EEXIST) {
+        if (errno != 0) {
             return CC_FAIL_ERRNO(err, "cannot %s", what);
         }
     }

@@ -27,7 +27,7 @@ void cc_netlink_be32(cc_netlink *batch, uint16_t type, uint32_t value);
 size_t cc_netlink_begin(cc_netlink *batch, uint16_t type);
 void cc_netlink_end(cc_netlink *batch, size_t begun);
 
-/* Sends it in the calling thread's network namespace. What exists already is no error. */
+/* `what` completes "cannot ..." in an error. */
 CC_MUST_USE bool cc_netlink_send(const cc_netlink *batch, int protocol, const char *what,
                                  cc_error *err);
 

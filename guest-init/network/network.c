@@ -4,9 +4,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "common/frame.h"
@@ -16,73 +13,42 @@
 #include "guest-init/network/protocol.h"
 #include "guest-init/network/trust.h"
 #include "guest-init/relay.h"
+#include "guest-init/rootfs.h"
 
 #define RETRY_MS 50
 
-struct cc_network {
-    int root;
-    int listener;
-    int resolver;
-    /* Counted here too: a workload that does not read keeps a stream after the broker is done. */
-    atomic_int connections;
-};
-
-static bool capture_in(int namespace, cc_network *network, cc_error *err) {
-    CC_AUTO_CLOSE int home = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-    if (home < 0 || setns(namespace, CLONE_NEWNET) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot enter the workload's network namespace");
-    }
-    bool started = cc_capture_start(&network->listener, &network->resolver, err);
-    if (setns(home, CLONE_NEWNET) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot leave the workload's network namespace");
-    }
-    return started;
+/* For each use: a restore replaces the mount. */
+static int open_root(void) {
+    return open(CC_ROOTFS, O_PATH | O_CLOEXEC);
 }
 
-bool cc_network_open(int namespace, int root, cc_network **out, cc_error *err) {
-    CC_AUTO(cc_network) *network = malloc(sizeof *network);
-    if (network == NULL) {
-        return CC_FAIL_MEMORY(err);
-    }
-    *network =
-        (cc_network){.root = fcntl(root, F_DUPFD_CLOEXEC, 0), .listener = -1, .resolver = -1};
-    if (network->root < 0) {
-        return CC_FAIL_ERRNO(err, "cannot keep the workload's root");
-    }
-    if (!capture_in(namespace, network, err)) {
+bool cc_network_open(cc_network *network, cc_error *err) {
+    if (!cc_capture_start(&network->listener, &network->resolver, err)) {
         return false;
     }
     /* An odd image still runs commands, though perhaps without names. */
+    CC_AUTO_CLOSE int root = open_root();
     if (!cc_trust_prepare(root, err)) {
         cc_guest_log("network: %s", err->message);
     }
-    *out = CC_MOVE(network);
     return true;
 }
 
-void cc_network_free(cc_network *network) {
-    if (network != NULL) {
-        cc_close(&network->root);
-        cc_close(&network->listener);
-        cc_close(&network->resolver);
-        free(network);
-    }
-}
-
-static bool install_trust(const cc_network *network, int stream, cc_bytes ca, cc_error *err) {
+static bool install_trust(int stream, cc_bytes ca, cc_error *err) {
+    CC_AUTO_CLOSE int root = open_root();
     bool has_roots = false;
     CC_AUTO(cc_buffer) storage = {0};
     cc_frame roots;
-    return cc_trust_install(network->root, ca, &has_roots, err) &&
+    return cc_trust_install(root, ca, &has_roots, err) &&
            (has_roots ||
             (cc_frame_write(stream, CC_EGRESS_NO_ROOTS, (cc_bytes){0}, CC_NEVER, err) &&
              cc_frame_read(stream, CC_EGRESS_ROOTS_MAX, CC_NEVER, &storage, &roots, err) &&
-             cc_trust_add_roots(network->root, roots.payload, err)));
+             cc_trust_add_roots(root, roots.payload, err)));
 }
 
-static bool serve_trust(const cc_network *network, int stream, cc_bytes ca, cc_error *err) {
+static bool serve_trust(int stream, cc_bytes ca, cc_error *err) {
     cc_error failure;
-    const char *answer = install_trust(network, stream, ca, &failure) ? "" : failure.message;
+    const char *answer = install_trust(stream, ca, &failure) ? "" : failure.message;
     return cc_frame_write(stream, CC_EGRESS_TRUSTED, cc_bytes_of_text(answer), CC_NEVER, err);
 }
 
@@ -98,10 +64,9 @@ static bool forward_query(int resolver, int stream, cc_error *err) {
     ssize_t len = recvfrom(resolver, datagram + CC_EGRESS_ENDPOINT_SIZE, CC_EGRESS_DATAGRAM_MAX, 0,
                            (struct sockaddr *)&asker, &size);
     store_endpoint(&asker, datagram);
-    return len <= 0 ||
-           cc_frame_write(stream, CC_EGRESS_DATAGRAM,
-                          (cc_bytes){datagram, CC_EGRESS_ENDPOINT_SIZE + (size_t)len}, CC_NEVER,
-                          err);
+    return len <= 0 || cc_frame_write(stream, CC_EGRESS_DATAGRAM,
+                                      (cc_bytes){datagram, CC_EGRESS_ENDPOINT_SIZE + (size_t)len},
+                                      CC_NEVER, err);
 }
 
 static bool forward_answer(int resolver, int stream, cc_error *err) {
@@ -183,7 +148,7 @@ void cc_network_serve(cc_network *network, int stream) {
     }
     switch (first.type) {
     case CC_EGRESS_TRUST:
-        (void)serve_trust(network, stream, first.payload, &err);
+        (void)serve_trust(stream, first.payload, &err);
         break;
     case CC_EGRESS_RESOLVE:
         (void)serve_resolver(network, stream, &err);

@@ -3,18 +3,21 @@
 #ifndef CC_GUEST_NETWORK_H
 #define CC_GUEST_NETWORK_H
 
-#include "common/cleanup.h"
+#include <stdatomic.h>
+
 #include "common/error.h"
 
-typedef struct cc_network cc_network;
+/* It lasts as long as the guest. */
+typedef struct {
+    int listener;
+    int resolver;
+    /* Counted here too: a workload that does not read keeps a stream after the broker is done. */
+    atomic_int connections;
+} cc_network;
 
-/* Sets up the network namespace, and the files under the workload's root folder. Both descriptors
- * are borrowed. It needs no sandbox, and may be repeated on the same namespace after a free. */
-CC_MUST_USE bool cc_network_open(int namespace, int root, cc_network **out, cc_error *err);
-
-/* No stream may be in service. */
-void cc_network_free(cc_network *network);
-CC_DEFINE_DROP(cc_network, cc_network_free)
+/* Sets up the network namespace, which cc-init shares with the workload, and the workload's files.
+ * It needs no sandbox. */
+CC_MUST_USE bool cc_network_open(cc_network *network, cc_error *err);
 
 /* Serves one `e` stream until it ends, so each needs a thread. `stream` is borrowed. */
 void cc_network_serve(cc_network *network, int stream);

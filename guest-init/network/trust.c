@@ -16,8 +16,10 @@
 #define CA_END "# cc-sandbox CA ends\n"
 #define CERTIFICATE "-----BEGIN CERTIFICATE-----"
 
-#define RESOLVER "nameserver " CC_CAPTURE_ADDRESS_TEXT "\noptions timeout:5 attempts:3\n"
-#define HOSTS "127.0.0.1 localhost sandbox\n::1 localhost\n"
+#define RESOLVER                                                                                   \
+    "# To see why a connection failed: curl http://denials.sandbox.internal\n"                     \
+    "nameserver " CC_CAPTURE_ADDRESS_TEXT "\noptions attempts:3\n"
+#define HOSTS "127.0.0.1 localhost\n::1 localhost\n"
 #define SUDOERS                                                                                    \
     "Defaults env_keep += \"SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO "       \
     "NODE_EXTRA_CA_CERTS\"\n"
@@ -103,11 +105,17 @@ static bool ensure_bundle(int root, cc_error *err) {
     return replace_file(root, CC_TRUST_BUNDLE, cc_buffer_bytes(&roots), 0644, err);
 }
 
-bool cc_trust_prepare(int root, cc_error *err) {
+/* sudo complains unless the host's name resolves. */
+static bool name_host(int root, cc_error *err) {
     CC_AUTO(cc_buffer) hosts = {0};
     CC_AUTO_CLOSE int fd = read_file(root, "/etc/hosts", O_RDONLY, &hosts);
-    return (hosts.len > 0 ||
-            replace_file(root, "/etc/hosts", cc_bytes_of_text(HOSTS), 0644, err)) &&
+    return cc_buffer_printf(&hosts, err, "%s127.0.1.1 sandbox\n", hosts.len > 0 ? "\n" : HOSTS) &&
+           replace_file(root, "/etc/hosts", cc_buffer_bytes(&hosts), 0644, err) &&
+           replace_file(root, "/etc/hostname", cc_bytes_of_text("sandbox\n"), 0644, err);
+}
+
+bool cc_trust_prepare(int root, cc_error *err) {
+    return name_host(root, err) &&
            replace_file(root, "/etc/resolv.conf", cc_bytes_of_text(RESOLVER), 0644, err) &&
            replace_file(root, "/etc/sudoers.d/cc-sandbox", cc_bytes_of_text(SUDOERS), 0440, err) &&
            replace_file(root, CC_TRUST_CA, (cc_bytes){0}, 0644, err) && ensure_bundle(root, err);

@@ -1,5 +1,6 @@
 #include "host/broker/broker.h"
 
+#include "host/broker/egress/egress.h"
 #include "host/broker/secrets/lease.h"
 #include "host/broker/secrets/upgrade.h"
 
@@ -12,10 +13,13 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
-           cc_verifier_use_services(broker->verifier, services, err);
+           cc_verifier_use_services(broker->verifier, services, err) &&
+           cc_egress_new(broker, cc_config_section(&broker->config, "egress"), &broker->egress,
+                         err);
 }
 
 void cc_broker_drop(cc_broker *broker) {
+    cc_egress_free(CC_MOVE(broker->egress));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
     cc_renewals_free(CC_MOVE(broker->renewals));

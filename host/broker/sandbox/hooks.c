@@ -1,5 +1,8 @@
 #include "host/broker/sandbox/hooks.h"
 
+#include "host/broker/egress/egress.h"
+#include "host/broker/egress/sandbox.h"
+#include "host/broker/egress/transforms.h"
 #include "host/broker/guest/control.h"
 #include "host/broker/guest/scratch.h"
 #include "host/broker/policy/policy.h"
@@ -24,7 +27,8 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
     return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
            cc_port_options_check(spec->network, err) &&
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
-           cc_environment_admit(sandbox, err);
+           cc_environment_admit(sandbox, err) &&
+           cc_transforms_set(broker, &subject, json_object_get(spec->network, "rules"), err);
 }
 
 bool cc_hook_start(cc_sandbox *sandbox, const cc_origin *origin, int client, cc_error *err) {
@@ -42,14 +46,13 @@ static bool confine(cc_sandbox *sandbox, cc_error *err) {
 
 bool cc_hook_claim(cc_sandbox *sandbox, int client, cc_error *err) {
     json_t *secrets = NULL;
-    return confine(sandbox, err) &&
+    return confine(sandbox, err) && cc_egress_connect(sandbox, err) &&
            cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
            cc_sandbox_note(sandbox, "secrets", secrets, err);
 }
 
 bool cc_hook_reconnected(cc_sandbox *sandbox, cc_error *err) {
-    (void)sandbox, (void)err;
-    return true;
+    return cc_egress_connect(sandbox, err);
 }
 
 bool cc_hook_pause(cc_sandbox *sandbox, bool memory, const char *reason, cc_error *err) {
@@ -73,7 +76,8 @@ void cc_hook_ended(cc_sandbox *sandbox) {
     const char *id = cc_sandbox_id(sandbox);
     cc_secrets_end(broker, id);
     cc_error err;
-    if (!cc_policy_discard(broker->state.database, id, &err)) {
+    if (!cc_policy_discard(broker->state.database, id, &err) ||
+        !cc_egress_forget(broker, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);
     }
 }

@@ -1,0 +1,79 @@
+#include "host/broker/egress/answer.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/json.h"
+
+#define SPEAKER "cc-sandbox: "
+#define WRITE_TIMEOUT_MS 30000
+
+unsigned cc_answer_status(const cc_error *cause) {
+    switch (cause->code) {
+    case CC_ERR_MALFORMED:
+    case CC_ERR_USAGE:
+        return 400;
+    case CC_ERR_UNTRUSTED:
+    case CC_ERR_NOT_FOUND:
+    case CC_ERR_LIMIT: /* Not 429, which clients would retry. */
+        return 403;
+    case CC_ERR_TIMEOUT:
+        return 504;
+    default:
+        return 502;
+    }
+}
+
+bool cc_answer_is_denial(const cc_error *cause) {
+    return cc_answer_status(cause) < 500;
+}
+
+static void say(cc_wire *client, const cc_buffer *text) {
+    cc_error ignored;
+    if (!cc_wire_write(client, cc_buffer_bytes(text), cc_deadline_in(WRITE_TIMEOUT_MS), &ignored)) {
+        client->ended = true; /* There is nobody to wait for. */
+    }
+}
+
+/* npm shows the member "error", and most APIs' clients "message". */
+static bool format_body(bool as_json, const char *text, cc_buffer *out, cc_error *err) {
+    CC_AUTO(json_t) *body = NULL;
+    return as_json ? cc_json_pack(&body, err, "{ss+ ss+}", "error", SPEAKER, text, "message",
+                                  SPEAKER, text) &&
+                         cc_json_dump(body, JSON_COMPACT, out, err)
+                   : cc_buffer_printf(out, err, SPEAKER "%s\n", text);
+}
+
+void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status,
+                    const char *text) {
+    const char *accept = cc_http_get(request, "Accept");
+    bool as_json = accept != NULL && strstr(accept, "json") != NULL;
+    bool bodiless = request->method != NULL && strcmp(request->method, "HEAD") == 0;
+    CC_AUTO(cc_buffer) body = {0};
+    CC_AUTO(cc_buffer) message = {0};
+    cc_error err;
+    if (!format_body(as_json, text, &body, &err)) {
+        return;
+    }
+    char length[24];
+    (void)snprintf(length, sizeof length, "%zu", body.len);
+    cc_http_head head = {
+        .status = status,
+        .count = 4,
+        .fields = {{"Server", "cc-sandbox"},
+                   {"Content-Type", as_json ? "application/json" : "text/plain; charset=utf-8"},
+                   {"Content-Length", length},
+                   {"Connection", "close"}}};
+    if (cc_http_head_format(&head, &message, &err) &&
+        (bodiless || cc_buffer_append(&message, cc_buffer_bytes(&body), &err))) {
+        say(client, &message);
+    }
+}
+
+void cc_answer_line(cc_wire *client, const char *text) {
+    CC_AUTO(cc_buffer) line = {0};
+    cc_error err;
+    if (cc_buffer_printf(&line, &err, SPEAKER "%s\r\n", text)) {
+        say(client, &line);
+    }
+}

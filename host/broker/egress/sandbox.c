@@ -1,0 +1,21 @@
+#include "host/broker/egress/sandbox.h"
+
+#include "host/broker/egress/egress.h"
+
+static bool open_stream(void *sandbox, int *stream, cc_error *err) {
+    return cc_sandbox_open(sandbox, CC_SERVICE_EGRESS, stream, err);
+}
+
+static void touch(void *sandbox) {
+    cc_sandbox_touch(sandbox);
+}
+
+static void release(void *sandbox) {
+    cc_sandbox_release(sandbox);
+}
+
+bool cc_egress_connect(cc_sandbox *sandbox, cc_error *err) {
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    cc_egress_guest guest = {open_stream, touch, release, cc_sandbox_retain(sandbox)};
+    return cc_egress_attach(cc_sandbox_broker(sandbox)->egress, &subject, &guest, err);
+}

@@ -1,0 +1,3 @@
+foreach(name dns hello request reply)
+    cc_fuzz_target(egress_${name} SOURCES ${name}.c LIBRARIES cc_broker)
+endforeach()
