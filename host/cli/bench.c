@@ -21,6 +21,9 @@ static const struct {
     {"cold-start", cc_bench_cold_start,
      "from create to first output, attested; the floor is bare QEMU booting the same kernel"},
 
+    {"injection", cc_bench_injection,
+     "a request with a secret through the proxy, audited; the floor is the same request, direct"},
+
     {"pooled-start", cc_bench_pooled_start, "the same with a guest from the warm pool"},
 
     {"file-transfer", cc_bench_file_transfer,

@@ -72,7 +72,7 @@ int main(int argc, char **argv) {
     cc_error err = {.message = "usage: egress-rig HOME"};
     (void)signal(SIGPIPE, SIG_IGN);
     if (argc != 2 || !cc_config_read(argv[1], &broker.config, &err) ||
-        !cc_state_open(argv[1], &broker.state, &err) ||
+        !cc_metrics_new(&broker.metrics, &err) || !cc_state_open(argv[1], &broker.state, &err) ||
         !cc_egress_new(&broker, cc_config_section(&broker.config, "egress"), &broker.egress,
                        &err)) {
         (void)fprintf(stderr, "%s\n", err.message);

@@ -1,80 +1,13 @@
 #include "host/broker/egress/authority.h"
 
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
 
-#include "common/text.h"
+#include "common/certificate.h"
 #include "host/broker/policy/address.h"
 
-#define CURVE "P-256"
 #define PURPOSE "egress CA %s"
-#define DAY_S (24L * 60 * 60)
 #define CA_DAYS 3650
 #define SERVER_DAYS 7
-#define SERIAL_BITS 127
-
-CC_DEFINE_DROP(X509_EXTENSION, X509_EXTENSION_free)
-
-typedef struct {
-    int id;
-    const char *value; /* In OpenSSL's configuration syntax. */
-} extension;
-
-static bool add_extensions(X509 *certificate, X509 *issuer, const extension *list, size_t count) {
-    X509V3_CTX context;
-    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-    X509V3_set_ctx_nodb(&context);
-    for (size_t i = 0; i < count; i++) {
-        CC_AUTO(X509_EXTENSION) *made =
-            X509V3_EXT_conf_nid(NULL, &context, list[i].id, list[i].value);
-        if (made == NULL || X509_add_ext(certificate, made, -1) != 1) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Valid since yesterday, because a guest's clock may be behind. */
-static X509 *draft(EVP_PKEY *key, const char *name, long days) {
-    CC_AUTO(X509) *certificate = X509_new();
-    CC_AUTO(BIGNUM) *serial = BN_new();
-    bool made = certificate != NULL && serial != NULL &&
-                X509_set_version(certificate, X509_VERSION_3) == 1 &&
-                BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
-                BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) != NULL &&
-                X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY_S) != NULL &&
-                X509_gmtime_adj(X509_getm_notAfter(certificate), days * DAY_S) != NULL &&
-                X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
-                                           (const uint8_t *)name, -1, -1, 0) == 1 &&
-                X509_set_pubkey(certificate, key) == 1;
-    return made ? CC_MOVE(certificate) : NULL;
-}
-
-static bool sign(X509 *certificate, const cc_authority *authority) {
-    return X509_set_issuer_name(certificate, X509_get_subject_name(authority->certificate)) == 1 &&
-           X509_sign(certificate, authority->key, EVP_sha256()) > 0;
-}
-
-static bool generate(cc_authority *authority, cc_error *err) {
-    static const extension extensions[] = {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                                           {NID_key_usage, "critical,keyCertSign"},
-                                           {NID_subject_key_identifier, "hash"}};
-    uint8_t unique[8];
-    char hex[CC_HEX_SIZE(sizeof unique)];
-    CC_AUTO(cc_buffer) name = {0};
-    if (!cc_random(unique, sizeof unique, err) ||
-        !cc_buffer_printf(&name, err, "cc-sandbox CA %s",
-                          cc_hex_encode(CC_BYTES_OF(unique), hex))) {
-        return false;
-    }
-    authority->key = EVP_EC_gen(CURVE);
-    X509 *certificate = authority->certificate =
-        authority->key == NULL ? NULL : draft(authority->key, cc_buffer_text(&name), CA_DAYS);
-    return (certificate != NULL &&
-            add_extensions(certificate, certificate, extensions, CC_COUNT(extensions)) &&
-            sign(certificate, authority)) ||
-           CC_FAIL_OPENSSL(err, CC_ERR_SYSTEM, "cannot make a CA");
-}
 
 static cc_bytes contents(BIO *memory) {
     char *data = NULL;
@@ -107,7 +40,9 @@ static bool store(const cc_authority *authority, const cc_state *state, const ch
 static bool create(cc_authority *authority, const cc_state *state, const char *sandbox,
                    cc_error *err) {
     CC_AUTO(BIO) *pem = BIO_new(BIO_s_mem());
-    if (!generate(authority, err)) {
+    if (!cc_certificate_key(&authority->key, err) ||
+        !cc_certificate_authority(authority->key, "cc-sandbox CA", CA_DAYS, &authority->certificate,
+                                  err)) {
         return false;
     }
     if (pem == NULL || PEM_write_bio_X509(pem, authority->certificate) != 1) {
@@ -156,13 +91,9 @@ bool cc_authority_inherit(const cc_state *state, const char *source, const char 
 
 bool cc_authority_open(cc_authority *authority, const cc_state *state, const char *sandbox,
                        cc_error *err) {
-    if (!load(authority, state, sandbox, err) ||
-        (authority->key == NULL && !create(authority, state, sandbox, err))) {
-        return false;
-    }
-    authority->server_key = EVP_EC_gen(CURVE);
-    return authority->server_key != NULL ||
-           CC_FAIL_OPENSSL(err, CC_ERR_SYSTEM, "cannot make a server key");
+    return load(authority, state, sandbox, err) &&
+           (authority->key != NULL || create(authority, state, sandbox, err)) &&
+           cc_certificate_key(&authority->server_key, err);
 }
 
 void cc_authority_drop(cc_authority *authority) {
@@ -176,21 +107,13 @@ bool cc_authority_certify(const cc_authority *authority, const char *host, SSL *
                           cc_error *err) {
     cc_address address;
     CC_AUTO(cc_buffer) name = {0};
-    if (!cc_buffer_printf(&name, err, "%s:%s", cc_address_parse(host, &address) ? "IP" : "DNS",
-                          host)) {
-        return false;
-    }
-    const extension extensions[] = {{NID_basic_constraints, "critical,CA:FALSE"},
-                                    {NID_key_usage, "critical,digitalSignature"},
-                                    {NID_ext_key_usage, "serverAuth"},
-                                    {NID_authority_key_identifier, "keyid"},
-                                    {NID_subject_alt_name, cc_buffer_text(&name)}};
-    CC_AUTO(X509) *certificate = draft(authority->server_key, "cc-sandbox egress", SERVER_DAYS);
-    return (certificate != NULL &&
-            add_extensions(certificate, authority->certificate, extensions, CC_COUNT(extensions)) &&
-            sign(certificate, authority) &&
-            SSL_use_cert_and_key(tls, certificate, authority->server_key, NULL, 1) == 1) ||
-           CC_FAIL_OPENSSL(err, CC_ERR_SYSTEM, "cannot issue a certificate");
+    CC_AUTO(X509) *certificate = NULL;
+    return cc_buffer_printf(&name, err, "%s:%s", cc_address_parse(host, &address) ? "IP" : "DNS",
+                            host) &&
+           cc_certificate_issue(authority->certificate, authority->key, authority->server_key,
+                                cc_buffer_text(&name), SERVER_DAYS, &certificate, err) &&
+           (SSL_use_cert_and_key(tls, certificate, authority->server_key, NULL, 1) == 1 ||
+            CC_FAIL_OPENSSL(err, CC_ERR_SYSTEM, "cannot use a certificate"));
 }
 
 bool cc_authority_forget(const cc_state *state, const char *sandbox, cc_error *err) {

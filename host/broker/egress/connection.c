@@ -7,6 +7,10 @@
 #define CONNECT_ATTEMPTS 3
 #define DENIALS_MAX ((size_t)8 << 10)
 
+static const cc_metric decisions = {
+    "cc_egress_decisions_total",
+    "Connections dialled for workloads, and connections and requests denied.", "decision"};
+
 bool cc_connection_new(cc_egress_session *session, int stream, uint32_t dialled, uint16_t port,
                        cc_connection **out, cc_error *err) {
     CC_AUTO_CLOSE int fd = stream;
@@ -66,6 +70,7 @@ static bool connect_to(cc_connection *connection, const cc_address *address, cc_
     if (!cc_audit_write(&session->broker->state, &event, &connection->ticket, err)) {
         return false;
     }
+    cc_metrics_count(session->broker->metrics, &decisions, "allow", 1);
     connection->address = *address;
     if (!cc_outside_connect(address, connection->port, cc_deadline_in(CONNECT_TIMEOUT_MS),
                             &connection->server.fd, err) ||
@@ -160,6 +165,7 @@ void cc_connection_deny(cc_connection *connection, cc_audit_event event, const c
     }
     event.redacted = event.redacted || redacted;
     (void)cc_audit_deny(&session->broker->state, &event, &logged);
+    cc_metrics_count(session->broker->metrics, &decisions, "deny", 1);
     remember(connection, logged.message);
 }
 
