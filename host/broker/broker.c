@@ -3,6 +3,7 @@
 #include "host/broker/egress/egress.h"
 #include "host/broker/secrets/lease.h"
 #include "host/broker/secrets/upgrade.h"
+#include "host/broker/snapshot/snapshots.h"
 
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
@@ -15,10 +16,12 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_verifier_new(&broker->verifier, err) &&
            cc_verifier_use_services(broker->verifier, services, err) &&
            cc_egress_new(broker, cc_config_section(&broker->config, "egress"), &broker->egress,
-                         err);
+                         err) &&
+           cc_snapshots_open(broker, &broker->snapshots, err);
 }
 
 void cc_broker_drop(cc_broker *broker) {
+    cc_snapshots_free(CC_MOVE(broker->snapshots));
     cc_egress_free(CC_MOVE(broker->egress));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));

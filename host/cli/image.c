@@ -5,12 +5,14 @@
 
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
+#include "host/cli/snapshot.h"
 #include "host/image/base.h"
 #include "host/image/description.h"
 
 static const char help[] =
     "Usage: cc-sandbox image import [OPTION]... SOURCE [NAME]\n"
     "       cc-sandbox image ls [--json] | inspect NAME | rm [--json] NAME\n"
+    "       cc-sandbox image build NAME --run COMMAND...    a sealed template; see its --help\n"
     "       cc-sandbox image build-base\n"
     "\n"
     "SOURCE is an OCI layout (folder or tar), a `docker save` archive, a root (folder or tar),\n"
@@ -110,10 +112,13 @@ static bool dispatch(int argc, char **argv, cc_error *err) {
     }
     return CC_FAIL(err, CC_ERR_USAGE,
                    "usage: cc-sandbox image import SOURCE | ls | inspect NAME | rm NAME | "
-                   "build-base");
+                   "build NAME ... | build-base");
 }
 
 int cc_command_image(int argc, char **argv) {
+    if (argc > 1 && strcmp(argv[1], "build") == 0) {
+        return cc_command_image_build(argc - 1, argv + 1);
+    }
     cc_error err;
     return cc_print_help(argc, argv, help) || dispatch(argc, argv, &err) ? CC_STATUS_OK
                                                                          : cc_complain(&err);

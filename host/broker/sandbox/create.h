@@ -17,6 +17,7 @@ typedef struct {
     char lineage[CC_ORIGIN_SIZE];
     char snapshot[CC_ORIGIN_SIZE];
     char image[CC_ORIGIN_SIZE]; /* The id of the image that it must have. */
+    bool forks;                 /* It continues the sandbox that the snapshot is of. */
     cc_idempotency idempotency;
 } cc_origin;
 

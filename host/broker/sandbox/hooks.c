@@ -9,16 +9,17 @@
 #include "host/broker/ports/options.h"
 #include "host/broker/sandbox/environment.h"
 #include "host/broker/secrets/grants.h"
+#include "host/broker/snapshot/origin.h"
+#include "host/broker/snapshot/restore.h"
+#include "host/broker/snapshot/save.h"
 
 bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
                      cc_origin *origin, cc_error *err) {
-    (void)broker, (void)caller, (void)body, (void)origin, (void)err;
-    return true;
+    return cc_snapshot_resolve(broker, caller, body, origin, err);
 }
 
 bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin *origin,
                    cc_error *err) {
-    (void)origin;
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const cc_spec *spec = cc_sandbox_spec(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
@@ -28,12 +29,13 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
            cc_port_options_check(spec->network, err) &&
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
            cc_environment_admit(sandbox, err) &&
-           cc_transforms_set(broker, &subject, json_object_get(spec->network, "rules"), err);
+           cc_transforms_set(broker, &subject, json_object_get(spec->network, "rules"), err) &&
+           cc_snapshot_admit(sandbox, origin, err);
 }
 
 bool cc_hook_start(cc_sandbox *sandbox, const cc_origin *origin, int client, cc_error *err) {
-    (void)origin;
-    return cc_hook_claim(sandbox, client, err);
+    return origin->snapshot[0] != '\0' ? cc_snapshot_start(sandbox, client, err)
+                                       : cc_hook_claim(sandbox, client, err);
 }
 
 static bool confine(cc_sandbox *sandbox, cc_error *err) {
@@ -45,36 +47,40 @@ static bool confine(cc_sandbox *sandbox, cc_error *err) {
 }
 
 bool cc_hook_claim(cc_sandbox *sandbox, int client, cc_error *err) {
-    json_t *secrets = NULL;
     return confine(sandbox, err) && cc_egress_connect(sandbox, err) &&
-           cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
+           cc_hook_environment(sandbox, client, err);
+}
+
+bool cc_hook_environment(cc_sandbox *sandbox, int client, cc_error *err) {
+    json_t *secrets = NULL;
+    return cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
            cc_sandbox_note(sandbox, "secrets", secrets, err);
 }
 
 bool cc_hook_reconnected(cc_sandbox *sandbox, cc_error *err) {
-    return cc_egress_connect(sandbox, err);
+    return cc_egress_connect(sandbox, err) && cc_snapshot_reconnected(sandbox, err);
 }
 
 bool cc_hook_pause(cc_sandbox *sandbox, bool memory, const char *reason, cc_error *err) {
-    (void)sandbox, (void)memory, (void)reason;
-    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot pause");
+    const cc_save_request request = {.purpose = CC_SAVE_PAUSE, .memory = memory, .reason = reason};
+    cc_snapshot_id id;
+    return cc_snapshot_save(sandbox, &request, &id, err);
 }
 
 bool cc_hook_resume(cc_sandbox *sandbox, bool memory, uint32_t timeout_s, int client,
                     cc_error *err) {
-    (void)sandbox, (void)memory, (void)timeout_s, (void)client;
-    return CC_FAIL(err, CC_ERR_USAGE, "this broker cannot resume");
+    return cc_snapshot_resume(sandbox, memory, timeout_s, client, err);
 }
 
 bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
-    (void)sandbox, (void)cause;
-    return false;
+    return cc_snapshot_falls_back(sandbox, cause);
 }
 
 void cc_hook_ended(cc_sandbox *sandbox) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const char *id = cc_sandbox_id(sandbox);
     cc_secrets_end(broker, id);
+    cc_snapshots_release(broker, id);
     cc_error err;
     if (!cc_policy_discard(broker->state.database, id, &err) ||
         !cc_egress_forget(broker, id, &err)) {
@@ -83,6 +89,5 @@ void cc_hook_ended(cc_sandbox *sandbox) {
 }
 
 bool cc_hook_describe(cc_sandbox *sandbox, json_t *description, cc_error *err) {
-    (void)sandbox, (void)description, (void)err;
-    return true;
+    return cc_snapshot_describe_held(sandbox, description, err);
 }

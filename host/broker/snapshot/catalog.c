@@ -296,6 +296,7 @@ bool cc_catalog_held(const cc_state *state, const char *holder, cc_snapshot_hold
         return false;
     }
     out->exact = cc_json_is(json_object_get(row, "standing"), CC_STANDING_EXACT);
+    out->ahead = cc_json_is(json_object_get(row, "standing"), CC_STANDING_AHEAD);
     out->cause = cc_json_text(row, "cause");
     return row == NULL || cc_snapshot_of_row(row, &out->snapshot, err);
 }

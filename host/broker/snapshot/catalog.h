@@ -30,14 +30,16 @@ typedef struct {
 void cc_snapshot_drop(cc_snapshot *snapshot);
 
 /* How a holder stands to its snapshot. */
-#define CC_STANDING_EXACT "exact" /* The snapshot is all that it is: it is paused, or starting. */
-#define CC_STANDING_AHEAD "ahead" /* It has run since. */
-#define CC_STANDING_LOST "lost"   /* It ran since, and then lost its guest. */
+#define CC_STANDING_EXACT "exact"   /* The snapshot is all that it is: it is paused, or starting. */
+#define CC_STANDING_WAKING "waking" /* It has been restored, and may have been thawed. */
+#define CC_STANDING_AHEAD "ahead"   /* It has run since. */
+#define CC_STANDING_LOST "lost"     /* It ran since, and then lost its guest. */
 
 /* `CC_AUTO(cc_snapshot_hold) hold = {0};` is none. */
 typedef struct {
     cc_snapshot snapshot;
     bool exact;
+    bool ahead;
     const char *cause; /* Of the loss, or "". */
 } cc_snapshot_hold;
 

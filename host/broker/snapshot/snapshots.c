@@ -40,7 +40,7 @@ static bool read_settings(cc_snapshots *snapshots, cc_error *err) {
     return (folder != NULL
                 ? cc_path_format(&snapshots->folder, err, "%s", folder)
                 : cc_path_format(&snapshots->folder, err, "%s/snapshots", broker->home.text)) &&
-           open_store(snapshots, &store, err);
+           ((folder == NULL && snapshots->s3 == NULL) || open_store(snapshots, &store, err));
 }
 
 /* One that cannot be collected now does not hold up the others. */
@@ -131,6 +131,10 @@ void cc_snapshots_collect_soon(const cc_broker *broker) {
 
 void cc_snapshots_release(const cc_broker *broker, const char *holder) {
     cc_error err;
+    CC_AUTO(cc_snapshot_hold) hold = {0};
+    if (cc_catalog_held(&broker->state, holder, &hold, &err) && hold.snapshot.row == NULL) {
+        return;
+    }
     if (!cc_catalog_release(&broker->state, holder, &err)) {
         cc_broker_log("cannot let go of the snapshot of %s: %s", holder, err.message);
     }
