@@ -7,7 +7,7 @@ static const char help[] =
     "       cc-sandbox user ls\n"
     "       cc-sandbox user rm NAME\n"
     "A user gets in with a key from `cc-sandbox key create --user NAME`. Removing a user revokes\n"
-    "their keys and the tokens of their sandboxes.\n"
+    "their keys and kills their sandboxes, paused ones too.\n"
     "\n"
     "  --role ROLE    member (the default), admin of the tenant, or operator of the broker\n"
     "  --tenant NAME  for operators: another tenant than your own\n"

@@ -131,6 +131,6 @@ class TeamCase(unittest.TestCase):
 
 
 def read_reply(connection):
-    reply = http.client.HTTPResponse(connection)
-    reply.begin()
-    return reply.status, reply.read()
+    with http.client.HTTPResponse(connection) as reply:
+        reply.begin()
+        return reply.status, reply.read()

@@ -102,7 +102,7 @@ class Private(PortCase):
         self.assertEqual((gone.status, gone.json["message"]), (502, "The sandbox was not found"))
         self.assertEqual([self.get(path).status for path in ("/junk", "/unasked")], [502, 502])
         with self.assertRaises(http.client.IncompleteRead):
-            self.get("/short")
+            read_reply(self.begin("GET", "/short"))
         early = self.begin("POST", "/early", "Content-Length: 999999999")
         self.assertEqual(read_reply(early)[0], 413)
 
@@ -169,6 +169,8 @@ class Public(PortCase):
         self.assertEqual(self.get(headers=self.envd(self.sandbox)).status, 502)
         self.assertEqual(self.request("GET", "/files?path=/etc/passwd",
                                       headers=self.envd(self.sandbox)).status, 502)
+        admin = self.home.add_user("web", "ada", "admin")
+        self.assertEqual(self.request("GET", "/v2/sandboxes", key=admin).json, [])
 
 
 if __name__ == "__main__":

@@ -165,6 +165,20 @@ static bool change_user(cc_exchange *exchange, cc_error *err) {
            store_user(exchange, &transaction, &user, false, err);
 }
 
+/* They act with the user's secrets, and their streams and signed URLs need no key. */
+static bool end_sandboxes(const cc_exchange *exchange, const cc_caller *user, cc_error *err) {
+    cc_caller creator = *user;
+    creator.role = CC_ROLE_MEMBER;
+    CC_AUTO(cc_sandbox_list) own = {0};
+    if (!cc_registry_list(exchange->broker, &creator, &own, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < own.count; i++) {
+        cc_sandbox_end(own.items[i], "its creator was removed");
+    }
+    return true;
+}
+
 static bool remove_user(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     cc_caller user;
@@ -175,7 +189,7 @@ static bool remove_user(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *description = cc_user_describe(&user);
     return cc_user_remove(database_of(exchange), &user, err) &&
            commit(exchange, &transaction, "user.remove", description, err) &&
-           cc_reply_nothing(exchange, err);
+           end_sandboxes(exchange, &user, err) && cc_reply_nothing(exchange, err);
 }
 
 static bool list_keys(cc_exchange *exchange, cc_error *err) {
