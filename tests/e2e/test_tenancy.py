@@ -54,7 +54,8 @@ class Tenancy(TeamCase):
         cls.namesake = cls.home.add_user("rival", "alice")
 
         root = cls.home.path.parent / "root"
-        (root / "etc").mkdir(parents=True)
+        root.mkdir()
+        (root / "file").touch()
         laptop = cls.new_home()
         laptop.cli("login", f"http://127.0.0.1:{cls.home.port}", input=cls.alice)
         laptop.cli("image", "import", "--env", f"A={MARK}", root, "her-image")

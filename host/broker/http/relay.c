@@ -150,6 +150,7 @@ static bool begin_request(pump *self, bool websocket, cc_error *err) {
     cc_http_head *request = self->relay->request;
     bool expects = !request->http_1_0 && cc_http_lists(request, "Expect", "100-continue");
     self->up.chunked = self->up.body->framing == CC_HTTP_CHUNKED;
+    self->up.produced = !self->up.chunked && self->up.body->done;
     cc_http_remove_hop_fields(request);
     return (!expects || cc_wire_write(self->relay->client, cc_bytes_of_text(CC_HTTP_CONTINUE),
                                       self->silence, err)) &&

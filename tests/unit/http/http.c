@@ -122,6 +122,15 @@ static void the_relay_passes_on_no_hop_field(void **state) {
         OK "Content-Length: 1\r\n\r\na");
 }
 
+#define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+
+static void an_upgrade_may_be_answered_at_once(void **state) {
+    (void)state;
+    const char request[] = "GET / HTTP/1.1\r\nHost: a\r\n" UPGRADE;
+    const char reply[] = "HTTP/1.1 101 Switching Protocols\r\n" UPGRADE "frames";
+    relay_gives(request, reply, NULL, request, reply);
+}
+
 static void targets(void **state) {
     (void)state;
     static const struct {
@@ -176,6 +185,7 @@ int main(void) {
         cmocka_unit_test(a_line_break_is_never_written),
         cmocka_unit_test(the_relay_frames_anew),
         cmocka_unit_test(the_relay_passes_on_no_hop_field),
+        cmocka_unit_test(an_upgrade_may_be_answered_at_once),
         cmocka_unit_test(targets),
         cmocka_unit_test(a_rate_refills_and_a_crowd_does_not_reset_it),
     };
