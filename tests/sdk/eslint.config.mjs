@@ -1,0 +1,5 @@
+// ci/lint copies this beside the installed packages.
+import js from '@eslint/js'
+import globals from 'globals'
+
+export default [js.configs.recommended, { languageOptions: { globals: globals.node } }]
