@@ -11,7 +11,7 @@ from openapi_check import follow, operations
 from team_case import TeamCase
 
 MARK = "alices"  # In the name or the contents of all that she has.
-POLICY = {"version": 1, "network": [{"host": f"{MARK}.example"}]}
+POLICY = {"version": 1, "network": {"allow": [{"host": f"{MARK}.example"}]}}
 BODIES = {
     "/sandboxes/{}/timeout": {"timeout": 1},
     "/secrets/{}": {"value": "replaced"},
