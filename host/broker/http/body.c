@@ -16,9 +16,8 @@ static bool parse_size(cc_bytes digits, int base, uint64_t *out, cc_error *err) 
         valid = digit >= 0 && digit < base;
         *out = valid ? *out * (uint64_t)base + (uint64_t)digit : 0;
     }
-    return valid ||
-           CC_FAIL(err, CC_ERR_MALFORMED, "a body's or chunk's size is 1 to %d digits alone",
-                   DIGITS_MAX);
+    return valid || CC_FAIL(err, CC_ERR_MALFORMED,
+                            "a body's or chunk's size is 1 to %d digits alone", DIGITS_MAX);
 }
 
 bool cc_http_body_begin(const cc_http_head *head, const char *method, cc_http_body *out,
