@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "attestation/attest/imds.h"
-#include "attestation/attest/report.h"
+#include "attestation/attest/secret.h"
+#include "common/io.h"
 #include "common/openssl.h"
+#include "common/secret.h"
 #include "common/text.h"
 
 #define RANDOM_NONCE_SIZE 32
@@ -18,8 +20,16 @@ enum {
 
 static const char help[] =
     "Usage: cc-attest report [OPTION]...\n"
+    "       cc-attest secret NAME --broker URL [--key FILE] [--ca-file FILE] [OPTION]...\n"
+    "       cc-attest key FILE\n"
     "\n"
-    "Prints this confidential VM's attestation evidence, for cc-verify. Run it as root.\n"
+    "`report` prints this confidential VM's attestation evidence, for cc-verify. `secret` shows\n"
+    "evidence to a broker, and prints the secret that it gives. Run both as root. `key` makes an\n"
+    "instance key unless FILE has one, and prints the thumbprint by which it is enrolled.\n"
+    "\n"
+    "  --broker URL       https://HOST[:PORT] (default: $CC_BROKER_URL)\n"
+    "  --key FILE         the instance key, if the secret asks for one\n"
+    "  --ca-file FILE     the broker's TLS roots, in place of the system's\n"
     "\n"
     "  --report-data HEX  1 to 64 bytes for the evidence to hold (default: 32 random ones)\n"
     "  --nonce HEX        the same\n"
@@ -31,13 +41,17 @@ static const char help[] =
     "  --imds-url URL     Azure: the metadata service (default: " CC_IMDS_DEFAULT_URL ")\n"
     "  --help, --version\n"
     "\n"
-    "Exit status: 0 done, 1 no evidence, 2 wrong usage, 3 the host or its service failed.\n"
+    "Exit status: 0 done, 1 no evidence or refused, 2 wrong usage, 3 the host or a service "
+    "failed.\n"
     "\n"
     "Example:\n"
     "  sudo cc-attest report --nonce 5eed | cc-verify - --report-data 5eed\n";
 
 typedef struct {
+    const char *command;
+    const char *operand;
     cc_attest_options report;
+    cc_attest_secret_options secret;
     bool hex, help, version;
 } arguments;
 
@@ -88,6 +102,14 @@ static bool read_option(int option, const char *value, arguments *out, cc_error 
         return value[0] != '\0' || CC_FAIL(err, CC_ERR_USAGE, "--tcti is empty");
     case 'u':
         return cc_base_url_parse(value, "--imds-url", &out->report.imds, err);
+    case 'b':
+        return cc_base_url_parse(value, "--broker", &out->secret.broker, err);
+    case 'k':
+        out->secret.key_path = value;
+        return true;
+    case 'c':
+        out->secret.ca_file = value;
+        return true;
     default:
         out->hex |= option == 'x';
         out->help |= option == 'h';
@@ -105,6 +127,9 @@ static bool read_arguments(int argc, char **argv, arguments *out, cc_error *err)
         {"sysroot", required_argument, NULL, 'r'},
         {"tcti", required_argument, NULL, 't'},
         {"imds-url", required_argument, NULL, 'u'},
+        {"broker", required_argument, NULL, 'b'},
+        {"key", required_argument, NULL, 'k'},
+        {"ca-file", required_argument, NULL, 'c'},
         {"hex", no_argument, NULL, 'x'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'V'},
@@ -122,9 +147,14 @@ static bool read_arguments(int argc, char **argv, arguments *out, cc_error *err)
             return false;
         }
     }
+    out->command = optind < argc ? argv[optind] : "";
+    out->operand = optind + 2 == argc ? argv[optind + 1] : NULL;
     return out->help || out->version ||
-           (optind == argc - 1 && strcmp(argv[optind], "report") == 0) ||
-           CC_FAIL(err, CC_ERR_USAGE, "expected the command \"report\", and only options after it");
+           (optind + 1 == argc && strcmp(out->command, "report") == 0) ||
+           (out->operand != NULL &&
+            (strcmp(out->command, "secret") == 0 || strcmp(out->command, "key") == 0)) ||
+           CC_FAIL(err, CC_ERR_USAGE,
+                   "expected the command \"report\", \"secret NAME\" or \"key FILE\", and options");
 }
 
 static bool print_evidence(const cc_attest_result *result, bool hex, cc_error *err) {
@@ -164,6 +194,33 @@ static bool report(arguments *given, cc_error *err) {
     return print_evidence(&result, given->hex || isatty(STDOUT_FILENO), err);
 }
 
+static bool print_key(const char *path, cc_error *err) {
+    char thumbprint[CC_KBS_THUMBPRINT_SIZE];
+    return cc_attest_key(path, thumbprint, err) &&
+           ((puts(thumbprint) >= 0 && fflush(stdout) == 0) || CC_FAIL_ERRNO(err, "cannot write"));
+}
+
+static bool print_secret(arguments *given, cc_error *err) {
+    cc_attest_secret_options *options = &given->secret;
+    options->name = given->operand;
+    if (given->report.data_len > 0 || given->hex) {
+        return CC_FAIL(err, CC_ERR_USAGE, "--nonce, --report-data and --hex are for `report`");
+    }
+    CC_AUTO(cc_buffer) value = {0};
+    return cc_secret_protect_process(err) &&
+           (options->broker.text[0] != '\0' ||
+            cc_base_url_parse(getenv("CC_BROKER_URL") ?: "", "--broker", &options->broker, err)) &&
+           cc_attest_secret(options, given->report, &value, err) &&
+           cc_io_write_all(STDOUT_FILENO, cc_buffer_bytes(&value), CC_NEVER, err);
+}
+
+static bool run(arguments *given, cc_error *err) {
+    if (strcmp(given->command, "key") == 0) {
+        return print_key(given->operand, err);
+    }
+    return strcmp(given->command, "secret") == 0 ? print_secret(given, err) : report(given, err);
+}
+
 int main(int argc, char **argv) {
     arguments given = {.report.root = ""};
     cc_error err;
@@ -177,7 +234,7 @@ int main(int argc, char **argv) {
     }
     /* tpm2-tss would log each expected miss as an error. */
     (void)setenv("TSS2_LOG", "all+none", 0);
-    if (report(&given, &err)) {
+    if (run(&given, &err)) {
         return EXIT_OK;
     }
     fprintf(stderr, "cc-attest: %s\n", err.message);

@@ -1,6 +1,7 @@
 #include "host/broker/broker.h"
 
 #include "host/broker/egress/egress.h"
+#include "host/broker/kbs/kbs.h"
 #include "host/broker/secrets/lease.h"
 #include "host/broker/secrets/upgrade.h"
 #include "host/broker/snapshot/snapshots.h"
@@ -11,6 +12,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
     broker->services = *services;
     return cc_state_open(home->text, &broker->state, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
+           cc_kbs_new(&broker->config, &broker->kbs, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
@@ -25,6 +27,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_egress_free(CC_MOVE(broker->egress));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
+    cc_kbs_free(CC_MOVE(broker->kbs));
     cc_renewals_free(CC_MOVE(broker->renewals));
     cc_state_drop(&broker->state);
     cc_metrics_free(CC_MOVE(broker->metrics));

@@ -30,6 +30,7 @@ typedef struct {
     struct cc_images *images;
 
     struct cc_renewals *renewals;
+    struct cc_kbs *kbs;
 
     struct cc_egress *egress;
 

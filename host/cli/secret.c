@@ -1,23 +1,19 @@
 /* cc-sandbox secret. */
 #include <ctype.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <termios.h>
 
 #include "common/file.h"
-#include "common/io.h"
 #include "common/json_match.h"
 #include "common/secret.h"
 #include "common/text.h"
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
+#include "host/cli/input.h"
+#include "host/cli/query.h"
 #include "host/cli/secret_options.h"
 
 #define VALUE_MAX ((size_t)64 << 10)
-#define TERMINAL_LINE_MAX 4096
-#define PASTE_MS 200
-#define PAGE_SIZE 100
 
 static const char help[] =
     "Usage: cc-sandbox secret set NAME [--release | --host HOST...] [SETTING]...\n"
@@ -50,8 +46,8 @@ static const char help[] =
     "  --aws-role ARN [--external-id ID] [--duration SECONDS] [--session-policy JSON]\n"
     "  [--cache SECONDS] --command /PROGRAM [ARGUMENT]...    last, and with no standard input\n"
     "For other confidential VMs:\n"
-    "  --kbs --measurement HEX [--rtmrN HEX] (--instance-key THUMBPRINT | --chip HEX)\n"
-    "    [--allow-simulated]\n"
+    "  --kbs --measurement HEX (--instance-key THUMBPRINT | --chip HEX)\n"
+    "    [--rtmrN HEX] [--pcrs JSON] [--host-data HEX] [--allow-simulated]\n"
     "Other: --metadata KEY=VALUE, --unset SETTING (such as budget, demands or sharedWith)\n"
     "\n"
     "Example: printf %s \"$TOKEN\" | cc-sandbox secret set TOKEN --host api.example.com\n";
@@ -73,34 +69,9 @@ static void job_drop(job *work) {
     json_decref(work->reply);
 }
 
-/* One line, unseen. */
-static bool ask(const char *name, struct termios settings, cc_buffer *value, cc_error *err) {
-    struct termios quiet = settings;
-    quiet.c_lflag = (quiet.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
-    if (tcsetattr(STDIN_FILENO, TCSAFLUSH, &quiet) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot hide what is typed");
-    }
-    cc_say("type the value of %s, then Enter", name);
-    size_t got = 0;
-    bool read = cc_buffer_reserve(value, VALUE_MAX, err) &&
-                cc_io_read_some(STDIN_FILENO, value->data, VALUE_MAX, CC_NEVER, &got, err);
-    /* Without line editing, the rest of a pasted value shows even if it ends in no line break. */
-    quiet.c_lflag &= ~(tcflag_t)ICANON;
-    cc_error ignored;
-    bool cut = got >= TERMINAL_LINE_MAX || tcsetattr(STDIN_FILENO, TCSANOW, &quiet) != 0 ||
-               cc_io_wait(STDIN_FILENO, POLLIN, cc_deadline_in(PASTE_MS), &ignored);
-    (void)tcsetattr(STDIN_FILENO, TCSAFLUSH, &settings);
-    cc_buffer_set_len(value, got);
-    return read && (!cut || CC_FAIL(err, CC_ERR_USAGE,
-                                    "a terminal gives only one short line: pipe this value in"));
-}
-
-static bool read_value(const char *name, json_t **out, cc_error *err) {
+static bool read_value(json_t **out, cc_error *err) {
     CC_AUTO(cc_buffer) input = {0};
-    struct termios settings;
-    if (tcgetattr(STDIN_FILENO, &settings) == 0
-            ? !ask(name, settings, &input, err)
-            : !cc_io_read_all(STDIN_FILENO, 2 * VALUE_MAX, CC_NEVER, &input, err)) {
+    if (!cc_input_secret("the secret", 2 * VALUE_MAX, &input, err)) {
         return CC_FAIL_CONTEXT(err, "the value");
     }
     cc_bytes value = cc_text_skip_bom(cc_buffer_bytes(&input));
@@ -128,12 +99,10 @@ static bool add_whom(const job *work, cc_buffer *path, cc_error *err) {
     if (whom[0] == '\0') {
         return true;
     }
-    if (slash == NULL || strpbrk(whom, "%&#+ ") != NULL) {
-        return CC_FAIL(err, CC_ERR_USAGE, "--for takes TENANT/USER");
-    }
-    return cc_buffer_printf(path, err, "%ctenant=%.*s&user=%s",
-                            strchr(cc_buffer_text(path), '?') == NULL ? '?' : '&',
-                            (int)(slash - whom), whom, slash + 1);
+    CC_AUTO_FREE char *tenant = slash == NULL ? NULL : strndup(whom, (size_t)(slash - whom));
+    return tenant == NULL ? CC_FAIL(err, CC_ERR_USAGE, "--for takes TENANT/USER")
+                          : cc_query_add(path, "tenant", tenant, err) &&
+                                cc_query_add(path, "user", slash + 1, err);
 }
 
 /* A %s in `route` is the secret's name. `body` may be NULL. The reply replaces work->reply. */
@@ -179,7 +148,7 @@ static bool set(job *work, cc_error *err) {
     const json_t *source = json_object_get(json_object_get(wanted, "source"), "type");
     CC_AUTO(json_t) *value = NULL;
     CC_AUTO(json_t) *body = NULL;
-    if ((!cc_json_is(source, "command") && !read_value(work->options.name, &value, err)) ||
+    if ((!cc_json_is(source, "command") && !read_value(&value, err)) ||
         !cc_json_pack(&body, err, "{s:O*, s:O*, s:O}", "value", value, "metadata",
                       metadata_if_given(work), "cc", wanted) ||
         !cc_set_text(body, "name", work->options.name, "the name", err)) {
@@ -196,8 +165,7 @@ static bool set(job *work, cc_error *err) {
 static bool rotate(job *work, cc_error *err) {
     CC_AUTO(json_t) *value = NULL;
     CC_AUTO(json_t) *body = NULL;
-    return read_value(work->options.name, &value, err) &&
-           cc_json_pack(&body, err, "{s:O}", "value", value) &&
+    return read_value(&value, err) && cc_json_pack(&body, err, "{s:O}", "value", value) &&
            call(work, "POST", "/secrets/%s", body, err);
 }
 
@@ -255,18 +223,19 @@ static void print_line(const json_t *secret) {
 
 static bool list(job *work, cc_error *err) {
     CC_AUTO(json_t) *all = json_array();
+    const char *next = NULL;
     do {
-        const json_t *last = json_array_get(all, json_array_size(all) - 1);
         CC_AUTO(cc_buffer) route = {0};
-        if (!cc_buffer_printf(&route, err, "/secrets?limit=%d", PAGE_SIZE) ||
-            (last != NULL &&
-             !cc_buffer_printf(&route, err, "&nextToken=%s.%s", cc_json_text(last, "name"),
-                               cc_json_text(last, "secretID"))) ||
-            !call(work, "GET", cc_buffer_text(&route), NULL, err) ||
-            (json_array_extend(all, work->reply) != 0 && !CC_FAIL_MEMORY(err))) {
+        if (!cc_buffer_printf(&route, err, "/secrets") ||
+            !cc_query_add(&route, "nextToken", next, err) ||
+            !call(work, "GET", cc_buffer_text(&route), NULL, err)) {
             return false;
         }
-    } while (json_array_size(work->reply) == PAGE_SIZE);
+        if (json_array_extend(all, work->reply) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+        next = cc_client_reply_header(work->client, "X-Next-Token");
+    } while (next != NULL);
     bool as_json = json_object_get(work->options.general, "json") != NULL;
     for (size_t i = 0; !as_json && i < json_array_size(all); i++) {
         print_line(json_array_get(all, i));

@@ -63,6 +63,8 @@ static const secret_option table[] = {
     {"rtmr1", LIST, SETTINGS, "kbs", "rtmr1", NULL},
     {"rtmr2", LIST, SETTINGS, "kbs", "rtmr2", NULL},
     {"rtmr3", LIST, SETTINGS, "kbs", "rtmr3", NULL},
+    {"pcrs", JSON, SETTINGS, "kbs", "pcrs", NULL},
+    {"host-data", LIST, SETTINGS, "kbs", "hostData", NULL},
     {"chip", LIST, SETTINGS, "kbs", "chips", NULL},
     {"instance-key", LIST, SETTINGS, "kbs", "instanceKeys", NULL},
     {"vault", TEXT, SETTINGS, "source", "path", "vault"},
