@@ -19,7 +19,7 @@ typedef struct {
     const char *tee; /* snp, tdx, sim or sim-tdx. */
     const char *measurement;
     bool simulated;
-    const json_t *verdict; /* As `cc-verify --json` prints it. */
+    const json_t *verdict; /* cc-verify's kind, checks and claims, but for the bindings. */
 } cc_subject;
 
 #endif

@@ -35,12 +35,13 @@ class LeakCase(LifecycleCase):
         pid = self.broker.pid
         return {"processes": self.processes(), "threads": process_status(pid)["Threads"],
                 "descriptors": len(list(Path(f"/proc/{pid}/fd").iterdir())),
-                "files": sorted(self.folder.rglob("*"))}
+                "files": sorted(set(self.folder.rglob("*")) - {self.home / "images"})}
 
     def memory_kib(self):
         return int(process_status(self.broker.pid)["RssAnon"].split()[0])
 
     def assert_leaks_nothing(self, warm_up, work):
+        self.maxDiff = None
         idle = self.held()
         warm_up()
         memory = self.memory_kib()

@@ -14,16 +14,15 @@ class Pool(LifecycleCase):
         self.start_broker("--pool", "1", "--pool-max", "1", "--warm", "busybox,1,128")
         self.await_pool(1)
         self.assertEqual(self.call("GET", "/v2/sandboxes"), [])
-        default = {"bootTimeout": None}
-        other = self.create({**default, "memoryMB": 160, "pool": False})
-        first = self.create(default, envVars={"A": "first"})
+        other = self.create({"memoryMB": 160, "pool": False})
+        first = self.create(envVars={"A": "first"})
         self.assertEqual([handle["cc"]["pooled"] for handle in (other, first)], [False, True])
         self.assertEqual(self.execute(first, "echo $A | tee /tmp/mark"), b"first\n")
         self.assertIn(("guest.claim", "allow"), self.audited(first))
         self.kill(first)
         self.await_pool(1)
-        self.assertFalse(self.create({**default, "diskMB": 64})["cc"]["pooled"])
-        second = self.create(default)
+        self.assertFalse(self.create({"diskMB": 64})["cc"]["pooled"])
+        second = self.create()
         self.assertTrue(second["cc"]["pooled"])
         self.assertEqual(self.execute(second, "echo .$A; cat /tmp/mark"), b".\n")
         pids = self.processes()
@@ -57,17 +56,22 @@ class Pool(LifecycleCase):
 
 
 class Renewal(LifecycleCase):
+    def short_lived(self):
+        """A sandbox whose evidence lasts 12 s. It boots first, since that may take longer."""
+        self.start_broker()
+        handle, pids = self.create(), self.processes()
+        self.kill_broker()
+        self.start_broker("--evidence-age", "12")
+        return handle, pids, self.get(handle, "/attestation")
+
     def test_evidence_is_renewed_and_a_guest_that_is_then_refused_is_ended(self):
-        self.start_broker("--evidence-age", "10")
-        handle = self.create()
-        before = self.get(handle, "/attestation")
+        handle, pids, before = self.short_lived()
         wait_until(lambda: self.get(handle, "/attestation")["evidence"] != before["evidence"],
                    "the evidence is new")
         after = self.get(handle, "/attestation")
         self.assertEqual(after["guestKey"], before["guestKey"])
         self.assertNotEqual(after["reportData"], before["reportData"])
         self.assertEqual(after["verdict"]["claims"]["report_data"], after["reportData"])
-        pids = self.processes()
         self.cli("release", "retire", MANIFEST["name"])
         self.assertRegex(self.await_end(handle), "could not be renewed.*is retired")
         self.assertLessEqual({("guest.renew", "allow"), ("guest.renew", "deny")},
@@ -75,9 +79,7 @@ class Renewal(LifecycleCase):
         self.assert_all_gone(pids)
 
     def test_a_host_cannot_keep_old_evidence_good_by_stalling_its_guest(self):
-        self.start_broker("--evidence-age", "6")
-        handle = self.create()
-        pids = self.processes()
+        handle, pids, _ = self.short_lived()
         os.kill(vms_among(pids)[0], signal.SIGSTOP)
-        self.assertIn("not renewed within 6 s", self.await_end(handle))
+        self.assertIn("not renewed within 12 s", self.await_end(handle))
         self.assert_all_gone(pids)

@@ -45,15 +45,6 @@ static bool read_idempotency(const cc_exchange *exchange, const json_t *body, cc
            hex_digest(&scoped, out->key, err) && hex_digest(&request, out->request, err);
 }
 
-/* The SDKs try a create again after 502 or 503. A guest that was refused, or that broke off, must
- * not be launched three times more, so only a broker that is stopping says 503. */
-static bool fail_create(cc_exchange *exchange, cc_error *err) {
-    if (err->code == CC_ERR_UNAVAILABLE && cc_registry_is_open(exchange->broker)) {
-        exchange->refusal = 500;
-    }
-    return false;
-}
-
 static bool create(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     cc_origin origin = {0};
@@ -68,7 +59,7 @@ static bool create(cc_exchange *exchange, cc_error *err) {
     if (!cc_hook_resolve(exchange->broker, &exchange->caller, &body, &origin, err) ||
         !cc_sandbox_create(exchange->broker, &exchange->caller, body, &origin, exchange->client,
                            &exchange->sandbox, err)) {
-        return fail_create(exchange, err);
+        return false;
     }
     if (attached) {
         *exchange->attached = cc_sandbox_retain(exchange->sandbox);
@@ -88,9 +79,9 @@ static bool connect_to(cc_exchange *exchange, cc_error *err) {
         !cc_spec_read_number(body, "timeout", 0, CC_SPEC_TIMEOUT_MAX_S, &timeout_s, err)) {
         return false;
     }
-    return cc_sandbox_connect(exchange->sandbox, timeout_s, memory, exchange->client, &resumed, err)
-               ? reply_handle(exchange, resumed ? 201 : 200, err)
-               : fail_create(exchange, err);
+    return cc_sandbox_connect(exchange->sandbox, timeout_s, memory, exchange->client, &resumed,
+                              err) &&
+           reply_handle(exchange, resumed ? 201 : 200, err);
 }
 
 static bool set_timeout(cc_exchange *exchange, cc_error *err) {

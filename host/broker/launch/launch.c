@@ -11,6 +11,13 @@
 
 #define ANSWER_TIMEOUT_MS 120000
 
+static const cc_metric verdicts = {"cc_verdicts_total", "Evidence judged, renewals included.",
+                                   "verdict"};
+
+void cc_attestation_drop(cc_attestation *attestation) {
+    json_decref(CC_MOVE(attestation->record));
+}
+
 static cc_deadline boot_deadline(const cc_spec *spec) {
     return cc_deadline_in((int64_t)spec->boot_timeout_s * 1000);
 }
@@ -70,7 +77,8 @@ static bool describe(const cc_terms *terms, const cc_answer *answer, json_t *ver
 
 /* Judges an answer, and writes the verdict to the audit log as `tool`. */
 static bool judge(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
-                  const char *tool, const cc_answer *answer, json_t **attestation, cc_error *err) {
+                  const char *tool, const cc_answer *answer, cc_attestation *attestation,
+                  cc_error *err) {
     char measurement[CC_HEX_SIZE(CC_REGISTER_SIZE)];
     char launch[CC_HEX_SIZE(CC_LAUNCH_ID_SIZE) + 8] = "launch ";
     (void)cc_hex_encode(CC_BYTES_OF(terms->launch_id), launch + strlen(launch));
@@ -81,17 +89,21 @@ static bool judge(const cc_broker *broker, const cc_terms *terms, const cc_subje
     CC_AUTO(json_t) *verdict = NULL;
     if (!cc_expectation_make(&expected, broker, terms, err) ||
         !cc_judge_guest(broker, &expected, answer, &verdict, err)) {
+        cc_metrics_count(broker->metrics, &verdicts, "reject", 1);
         (void)cc_audit_deny(&broker->state, &event, err);
         return CC_FAIL_CONTEXT(err, "attestation failed");
     }
     judged.measurement = cc_hex_encode(CC_BYTES_OF(terms->registers.measurement), measurement);
     event.decision = CC_DECISION_ALLOW;
+    attestation->challenged = answer->challenged;
+    cc_metrics_count(broker->metrics, &verdicts, "accept", 1);
     return cc_audit_write(&broker->state, &event, NULL, err) &&
-           describe(terms, answer, verdict, attestation, err);
+           describe(terms, answer, verdict, &attestation->record, err);
 }
 
 bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subject *subject,
-                     int link, cc_terms *terms, SSL **tls, json_t **attestation, cc_error *err) {
+                     int link, cc_terms *terms, SSL **tls, cc_attestation *attestation,
+                     cc_error *err) {
     CC_AUTO(cc_blueprint) blueprint = {0};
     CC_AUTO(cc_expectation) possible = {0};
     /* The measuring is done, and a broken policy is found, while the guest boots. */
@@ -123,7 +135,7 @@ bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subj
 }
 
 bool cc_launch_rejoin(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
-                      int link, SSL **tls, json_t **attestation, cc_error *err) {
+                      int link, SSL **tls, cc_attestation *attestation, cc_error *err) {
     cc_deadline deadline = cc_deadline_in(ANSWER_TIMEOUT_MS);
     CC_AUTO(SSL) *channel = NULL;
     CC_AUTO(cc_answer) answer = {0};
@@ -139,8 +151,8 @@ bool cc_launch_rejoin(const cc_broker *broker, const cc_terms *terms, const cc_s
 }
 
 bool cc_launch_renew(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
-                     const uint8_t exporter[CC_EXPORTER_SIZE], int stream, json_t **attestation,
-                     cc_error *err) {
+                     const uint8_t exporter[CC_EXPORTER_SIZE], int stream,
+                     cc_attestation *attestation, cc_error *err) {
     CC_AUTO(cc_answer) answer = {.guest_key = terms->guest_key};
     return cc_opening_challenge_again(stream, exporter, terms->launch_id,
                                       cc_deadline_in(ANSWER_TIMEOUT_MS), &answer, err) &&

@@ -256,14 +256,12 @@ bool cc_spec_read(json_t *body, cc_spec *out, cc_error *err) {
 
 bool cc_spec_strip(const cc_spec *spec, json_t **out, cc_error *err) {
     return cc_json_pack(
-        out, err,
-        "{s:s, s:{s:s, s:s, s:s*, s:s, s:i, s:i, s:o*, s:i, s:s*, s:s*, s:O*, s:s*, s:s}}",
+        out, err, "{s:s, s:{s:s, s:s, s:s*, s:s, s:i, s:i, s:o*, s:s*, s:s*, s:O*, s:s*, s:s}}",
         "templateID", spec->image, "cc", "tee", cc_tee_name(spec->tee), "accel",
         cc_accel_name(spec->accel), "release", spec->release, "vmm", cc_vmm_name(spec->vmm), "cpus",
         (int)spec->cpus, "memoryMB", (int)spec->memory_mib, "diskMB",
-        spec->disk_mib == 0 ? NULL : json_integer(spec->disk_mib), "bootTimeout",
-        (int)spec->boot_timeout_s, "via", spec->via, "launcherCwd", spec->launcher_cwd,
-        "launcherEnv", spec->launcher_environment, "dump", spec->dump, "fault",
+        spec->disk_mib == 0 ? NULL : json_integer(spec->disk_mib), "via", spec->via, "launcherCwd",
+        spec->launcher_cwd, "launcherEnv", spec->launcher_environment, "dump", spec->dump, "fault",
         fault_names[spec->fault]);
 }
 

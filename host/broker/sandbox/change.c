@@ -5,6 +5,13 @@
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
 
+/* Pooled guests count towards no quota, so larger ones are kept only if the operator asks. */
+#define POOLED_CPUS_MAX 4
+#define POOLED_MEMORY_MAX_MIB 4096
+
+static const cc_metric waits = {"cc_guest_wait_seconds", "How long a sandbox waited for its guest.",
+                                "source"};
+
 /* With the lock held. */
 static bool await_turn(cc_sandbox *sandbox, int client, cc_error *err) {
     while (sandbox->changing && sandbox->state != CC_SANDBOX_ENDED) {
@@ -58,14 +65,18 @@ void cc_sandbox_change_drop(cc_sandbox_change *change) {
     cc_sandbox_unlock(sandbox);
 }
 
-bool cc_sandbox_set_paused(cc_sandbox *sandbox, cc_error *err) {
-    if (!cc_record_paused(sandbox, err)) {
-        return false;
-    }
+void cc_sandbox_enter_pause(cc_sandbox *sandbox) {
     cc_sandbox_lock(sandbox);
     sandbox->state = sandbox->state == CC_SANDBOX_ENDED ? CC_SANDBOX_ENDED : CC_SANDBOX_PAUSED;
     cc_sandbox_unlock(sandbox);
     cc_sandbox_drop_guest(sandbox, &(cc_error){CC_ERR_UNAVAILABLE, "the sandbox was paused"});
+}
+
+bool cc_sandbox_set_paused(cc_sandbox *sandbox, cc_error *err) {
+    if (!cc_record_paused(sandbox, err)) {
+        return false;
+    }
+    cc_sandbox_enter_pause(sandbox);
     return true;
 }
 
@@ -105,20 +116,23 @@ bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
         !cc_guest_order(request, sandbox->tenant, sandbox->image_id, &order, err)) {
         return false;
     }
+    int64_t began_ns = cc_monotonic_ns();
     bool poolable =
         !json_is_false(spec->pool) && spec->fault == CC_FAULT_NONE && spec->dump == NULL;
     cc_guest *guest = poolable ? cc_warm_pool_take(registry->pool, order) : NULL;
     bool pooled = guest != NULL;
-    if ((!pooled &&
-         !cc_guest_start(&registry->fleet, order, &subject, !spec->attached, &guest, err)) ||
+    if ((!pooled && !cc_guest_start(&registry->fleet, order, &subject, spec->boot_timeout_s,
+                                    !spec->attached, &guest, err)) ||
         !install(sandbox, guest, err) || !cc_guest_assign(guest, &subject, err) ||
-        !cc_guest_await_ready(guest, client, err) ||
-        !cc_sandbox_note_guest(sandbox, cc_guest_terms(guest), err) ||
+        !cc_guest_await_ready(guest, client, err) || !cc_sandbox_note_guest(sandbox, guest, err) ||
         !cc_sandbox_note(sandbox, "pooled", json_boolean(pooled), err) ||
         (pooled && !log_claim(sandbox, guest, err))) {
         return false;
     }
-    if (poolable) {
+    cc_metrics_time(sandbox->broker->metrics, &waits, pooled ? "pool" : "boot",
+                    cc_monotonic_ns() - began_ns);
+    if (poolable && (json_is_true(spec->pool) || (spec->cpus <= POOLED_CPUS_MAX &&
+                                                  spec->memory_mib <= POOLED_MEMORY_MAX_MIB))) {
         cc_warm_pool_note_demand(registry->pool, order, json_is_true(spec->pool));
     }
     return true;

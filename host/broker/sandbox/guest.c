@@ -90,17 +90,16 @@ static void enter(cc_guest *guest, cc_guest_state state) {
     (void)eventfd_write(guest->fleet->news, 1);
 }
 
-static bool keep_attestation(cc_guest *guest, const json_t *attestation, int64_t asked_ms,
-                             cc_error *err) {
+static bool keep_attestation(cc_guest *guest, const cc_attestation *attestation, cc_error *err) {
     CC_AUTO(cc_buffer) text = {0};
-    if (!cc_json_dump(attestation, JSON_COMPACT, &text, err)) {
+    if (!cc_json_dump(attestation->record, JSON_COMPACT, &text, err)) {
         return false;
     }
     lock(guest);
     cc_buffer_drop(&guest->attestation);
     guest->attestation = cc_buffer_move(&text);
-    guest->attested_ms = asked_ms;
-    guest->renewal = (cc_deadline){asked_ms + max_age_ms(guest) / 2};
+    guest->attested_ms = attestation->challenged.at_ms;
+    guest->renewal = (cc_deadline){guest->attested_ms + max_age_ms(guest) / 2};
     unlock(guest);
     return true;
 }
@@ -148,7 +147,7 @@ static bool await_launcher(cc_guest *guest, cc_error *err) {
 static bool attest(cc_guest *guest, SSL **tls, cc_error *err) {
     const cc_broker *broker = guest->fleet->broker;
     CC_AUTO(json_t) *names = NULL;
-    CC_AUTO(json_t) *attestation = NULL;
+    CC_AUTO(cc_attestation) attestation = {0};
     cc_subject subject = subject_of(guest, &names);
     if (!cc_trust_stamp_take(broker, &guest->stamp, err) ||
         !(guest->order != NULL ? cc_launch_guest(broker, &guest->spec, &subject, guest->link,
@@ -163,7 +162,7 @@ static bool attest(cc_guest *guest, SSL **tls, cc_error *err) {
                    cc_tee_is_tdx(guest->spec.tee) ? "tdx" : "snp", guest->terms.release);
     say(guest, guest->order != NULL ? "attested" : "reconnected and attested", text);
     return cc_tls_exporter(*tls, guest->exporter, err) &&
-           keep_attestation(guest, attestation, cc_deadline_in(0).at_ms, err);
+           keep_attestation(guest, &attestation, err);
 }
 
 static void destroy_vm(cc_guest *guest, cc_error *cause) {
@@ -268,11 +267,14 @@ static bool start_launcher(cc_guest *guest, bool leased, cc_error *err) {
            cc_launcher_start(&guest->spec, lease.seconds > 0, far_end, &guest->launcher, err);
 }
 
-bool cc_guest_start(cc_fleet *fleet, json_t *order, const cc_subject *subject, bool leased,
-                    cc_guest **out, cc_error *err) {
+bool cc_guest_start(cc_fleet *fleet, json_t *order, const cc_subject *subject,
+                    uint32_t boot_timeout_s, bool leased, cc_guest **out, cc_error *err) {
     CC_AUTO(cc_guest) *guest = NULL;
-    if (!guest_new(fleet, subject, &guest, err) || !read_order(guest, order, err) ||
-        !start_launcher(guest, leased, err) || !start_thread(guest, err)) {
+    if (!guest_new(fleet, subject, &guest, err) || !read_order(guest, order, err)) {
+        return false;
+    }
+    guest->spec.boot_timeout_s = boot_timeout_s;
+    if (!start_launcher(guest, leased, err) || !start_thread(guest, err)) {
         return false;
     }
     *out = CC_MOVE(guest);
@@ -382,14 +384,13 @@ bool cc_guest_is_fresh(cc_guest *guest, const cc_trust_stamp *stamp) {
 void cc_guest_renew(cc_guest *guest) {
     cc_error err;
     CC_AUTO(json_t) *names = NULL;
-    CC_AUTO(json_t) *attestation = NULL;
+    CC_AUTO(cc_attestation) attestation = {0};
     CC_AUTO_CLOSE int stream = -1;
     cc_subject subject = subject_of(guest, &names);
-    int64_t asked_ms = cc_deadline_in(0).at_ms;
     if (cc_guest_open(guest, CC_SERVICE_ATTEST, &stream, &err) &&
         cc_launch_renew(guest->fleet->broker, &guest->terms, &subject, guest->exporter, stream,
                         &attestation, &err) &&
-        keep_attestation(guest, attestation, asked_ms, &err)) {
+        keep_attestation(guest, &attestation, &err)) {
         return;
     }
     if (err.code != CC_ERR_UNAVAILABLE && err.code != CC_ERR_TIMEOUT) {

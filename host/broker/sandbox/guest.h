@@ -17,7 +17,7 @@ typedef enum {
     CC_GUEST_GONE, /* And so is its VM. */
 } cc_guest_state;
 
-/* Only guest.c and fleet.c use the members. */
+/* Only guest.c, fleet.c and pool.c use the members. */
 struct cc_guest {
     /* Fixed before the thread starts. */
     cc_fleet *fleet;
@@ -27,6 +27,7 @@ struct cc_guest {
     int openings_out; /* New streams go in here... */
     int openings_in;  /* ...and reach the thread here. */
     atomic_uint references;
+    atomic_bool warm; /* The pool's: it has done what it can ahead of time. */
     LIST_ENTRY(cc_guest) in_fleet;
 
     /* Fixed once it is ready. */
@@ -54,7 +55,8 @@ CC_MUST_USE bool cc_guest_order(json_t *request, const char *tenant, const char 
 /* Each starts the thread, and does not wait for the guest. Without `leased` it cannot outlive this
  * broker. `record` is from cc_guest_record(). */
 CC_MUST_USE bool cc_guest_start(cc_fleet *fleet, json_t *order, const cc_subject *subject,
-                                bool leased, cc_guest **out, cc_error *err);
+                                uint32_t boot_timeout_s, bool leased, cc_guest **out,
+                                cc_error *err);
 CC_MUST_USE bool cc_guest_expect(cc_fleet *fleet, json_t *record, const cc_subject *subject,
                                  cc_guest **out, cc_error *err);
 

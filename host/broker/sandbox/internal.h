@@ -48,7 +48,7 @@ struct cc_sandbox {
     bool changing;
     bool counted; /* Towards its tenant's quotas. */
     cc_guest *guest;
-    json_t *guests;     /* [release, measurement] of each that differed. Subjects borrow them. */
+    json_t *guests;     /* [release, measurement, verdict], at each change. Subjects borrow them. */
     json_t *notes;      /* For its description. */
     int64_t running_ms; /* Since when. This and the next are Unix times. */
     int64_t end_ms;
@@ -76,11 +76,12 @@ static inline void cc_sandbox_unlock(cc_sandbox *sandbox) {
 CC_MUST_USE bool cc_sandbox_new(const cc_broker *broker, json_t *body, cc_sandbox **out,
                                 cc_error *err);
 cc_guest *cc_sandbox_guest(cc_sandbox *sandbox); /* A reference, or NULL. */
-CC_MUST_USE bool cc_sandbox_note_guest(cc_sandbox *sandbox, const cc_terms *terms, cc_error *err);
+CC_MUST_USE bool cc_sandbox_note_guest(cc_sandbox *sandbox, cc_guest *guest, cc_error *err);
 void cc_sandbox_fail(cc_sandbox *sandbox, const cc_error *cause);
 
 /* change.c. Ends the guest that it has, waits for that, and frees its share of the quotas. */
 void cc_sandbox_drop_guest(cc_sandbox *sandbox, const cc_error *cause);
+void cc_sandbox_enter_pause(cc_sandbox *sandbox); /* Without recording it. */
 
 /* registry.c. Adding fails with *twin set if one has the same idempotency key. */
 CC_MUST_USE bool cc_registry_add(cc_sandbox *sandbox, cc_sandbox **twin, cc_error *err);

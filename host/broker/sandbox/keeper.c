@@ -11,6 +11,8 @@
 #define PAUSE_ATTEMPTS 3
 #define SAMPLES_PER_TURN 16
 
+static const cc_metric losses = {"cc_guests_lost_total", "Guests that ended unasked.", NULL};
+
 typedef enum {
     NOTHING,
     FINISH,
@@ -90,16 +92,20 @@ static void mourn(cc_sandbox *sandbox) {
         return;
     }
     note(sandbox, "guest.lost", cause.message);
-    if (!cc_hook_falls_back(sandbox, &cause) || !cc_sandbox_set_paused(sandbox, &err)) {
+    cc_metrics_count(sandbox->broker->metrics, &losses, NULL, 1);
+    if (!cc_hook_falls_back(sandbox, &cause)) {
         cc_sandbox_fail(sandbox, &cause);
+    } else if (!cc_sandbox_set_paused(sandbox, &err)) {
+        /* Ending it would delete its snapshot. The next broker will find the guest lost again. */
+        cc_broker_log("sandbox %s: cannot record it as paused: %s", sandbox->id, err.message);
+        cc_sandbox_enter_pause(sandbox);
     }
 }
 
 static void reconnect(cc_sandbox *sandbox) {
     cc_error err;
     CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
-    if (!cc_guest_await_ready(guest, -1, &err) ||
-        !cc_sandbox_note_guest(sandbox, cc_guest_terms(guest), &err) ||
+    if (!cc_guest_await_ready(guest, -1, &err) || !cc_sandbox_note_guest(sandbox, guest, &err) ||
         !cc_hook_reconnected(sandbox, &err)) {
         cc_guest_end(guest, &err);
         mourn(sandbox);
@@ -118,6 +124,15 @@ static bool pause_or_postpone(cc_sandbox *sandbox, const char *reason, bool memo
     return false;
 }
 
+static void give_up(cc_sandbox *sandbox, const char *reason, cc_error *failure) {
+    CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
+    cc_error_prepend(failure, "the sandbox could not be paused when %s", reason);
+    if (guest != NULL) {
+        cc_guest_end(guest, failure);
+        mourn(sandbox);
+    }
+}
+
 static void expire(cc_sandbox *sandbox) {
     cc_error err;
     const cc_spec *spec = &sandbox->spec;
@@ -128,9 +143,7 @@ static void expire(cc_sandbox *sandbox) {
     } else if (!pause_or_postpone(sandbox, "it reached its timeout", spec->auto_pause_memory,
                                   &err) &&
                ++sandbox->failed_pauses >= PAUSE_ATTEMPTS) {
-        cc_error_prepend(&err, "the sandbox reached its timeout, and could not be paused");
-        cc_guest_end(sandbox->guest, &err);
-        mourn(sandbox);
+        give_up(sandbox, "it reached its timeout", &err);
     }
 }
 
@@ -139,8 +152,10 @@ static void stop(cc_sandbox *sandbox) {
     const cc_spec *spec = &sandbox->spec;
     const char *reason = "the broker was stopped";
     bool pauses = (spec->auto_pause || spec->idle_timeout_s > 0) && !spec->attached;
-    if (!pauses || !pause_or_postpone(sandbox, reason, spec->auto_pause_memory, &err)) {
+    if (!pauses) {
         cc_sandbox_end(sandbox, reason);
+    } else if (!pause_or_postpone(sandbox, reason, spec->auto_pause_memory, &err)) {
+        give_up(sandbox, reason, &err);
     }
 }
 
@@ -194,6 +209,9 @@ static void start_chore(cc_registry *registry, cc_sandbox *sandbox, chore what) 
 
 static void take_sample(void *argument) {
     CC_AUTO(cc_sandbox) *sandbox = argument;
+    CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
+    cc_error ignored;
+    (void)!(guest != NULL && cc_sandbox_note_guest(sandbox, guest, &ignored)); /* If renewed. */
     cc_sandbox_sample(sandbox);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/broker/access/caller.h"
+#include "host/broker/guest/control.h"
 #include "host/broker/images/images.h"
 
 #define KINDS_MAX 64
@@ -12,6 +13,7 @@
 #define RETRY_MAX_MS 300000
 #define REVIEW_MS 2000
 #define BOOTS_AT_ONCE 2
+#define BOOT_TIMEOUT_S 600
 
 typedef struct {
     json_t *order; /* NULL in a free slot. */
@@ -23,6 +25,7 @@ typedef struct {
 typedef struct {
     cc_guest *guest; /* NULL in a free slot. */
     kind *kind;
+    bool warming;
 } member;
 
 struct cc_warm_pool {
@@ -116,16 +119,19 @@ cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order) {
         !cc_trust_stamp_take(pool->fleet->broker, &stamp, &ignored)) {
         return NULL;
     }
+    member *best = NULL;
     cc_guest *taken = NULL;
     (void)pthread_mutex_lock(&pool->lock);
-    for (member *self = pool->members; taken == NULL && self < pool->members + capacity(pool);
-         self++) {
-        if (self->guest != NULL && same_kind(self->kind->order, order) &&
-            cc_guest_is_fresh(self->guest, &stamp)) {
-            taken = CC_MOVE(self->guest);
-            self->kind->next_boot = cc_deadline_in(SETTLE_MS);
-            self->kind->retry_ms = 0;
+    for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
+        if (self->guest != NULL && (best == NULL || !best->guest->warm) &&
+            same_kind(self->kind->order, order) && cc_guest_is_fresh(self->guest, &stamp)) {
+            best = self;
         }
+    }
+    if (best != NULL) {
+        taken = CC_MOVE(best->guest);
+        best->kind->next_boot = cc_deadline_in(SETTLE_MS);
+        best->kind->retry_ms = 0;
     }
     (void)pthread_mutex_unlock(&pool->lock);
     return taken;
@@ -210,6 +216,24 @@ typedef struct {
     member *vacancy;
 } census;
 
+static void warm(void *argument) {
+    CC_AUTO(cc_guest) *guest = argument;
+    CC_AUTO_CLOSE int stream = -1;
+    cc_error ignored; /* It only saves time. */
+    (void)!(cc_guest_open(guest, CC_SERVICE_CONTROL, &stream, &ignored) &&
+            cc_guest_warm(stream, &ignored));
+    guest->warm = true;
+}
+
+static void start_warming(cc_warm_pool *pool, member *self) {
+    cc_error ignored;
+    if (!self->warming && cc_guest_state_now(self->guest) == CC_GUEST_READY) {
+        self->warming =
+            cc_workers_start(&pool->fleet->workers, warm, cc_guest_retain(self->guest), &ignored);
+        self->guest->references -= !self->warming;
+    }
+}
+
 static census weed(cc_warm_pool *pool) {
     census count = {0};
     for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
@@ -224,6 +248,7 @@ static census weed(cc_warm_pool *pool) {
             count.vacancy = self;
         } else {
             count.of_kind[self->kind - pool->kinds]++;
+            start_warming(pool, self);
             count.booting += cc_guest_state_now(self->guest) == CC_GUEST_STARTING;
         }
     }
@@ -248,6 +273,21 @@ static kind *neediest(cc_warm_pool *pool, const census *count) {
     return found;
 }
 
+/* In a full pool, a kind that has no guest gets the place of one that was asked for longer ago. */
+static void make_room(cc_warm_pool *pool, const kind *wanted) {
+    member *oldest = NULL;
+    int64_t until_ms = wanted->wanted_until.at_ms - (int64_t)2 * REVIEW_MS;
+    for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
+        if (self->kind->wanted_until.at_ms < until_ms) {
+            oldest = self;
+            until_ms = self->kind->wanted_until.at_ms;
+        }
+    }
+    if (oldest != NULL) {
+        oldest->kind->wanted_until = cc_deadline_in(0);
+    }
+}
+
 void cc_warm_pool_tend(cc_warm_pool *pool) {
     if (cc_deadline_left_ms(pool->next_review) == 0) {
         review(pool);
@@ -255,6 +295,9 @@ void cc_warm_pool_tend(cc_warm_pool *pool) {
     (void)pthread_mutex_lock(&pool->lock);
     census count = weed(pool);
     kind *wanted = neediest(pool, &count);
+    if (wanted != NULL && count.vacancy == NULL && count.of_kind[wanted - pool->kinds] == 0) {
+        make_room(pool, wanted);
+    }
     CC_AUTO(json_t) *order = wanted == NULL ? NULL : json_incref(wanted->order);
     (void)pthread_mutex_unlock(&pool->lock);
     if (order == NULL || count.vacancy == NULL || count.booting >= BOOTS_AT_ONCE) {
@@ -264,9 +307,10 @@ void cc_warm_pool_tend(cc_warm_pool *pool) {
     cc_error err;
     cc_guest *guest = NULL;
     cc_subject nobody_yet = {.tenant = CC_OWNER_TENANT};
-    bool started = cc_guest_start(pool->fleet, order, &nobody_yet, true, &guest, &err);
+    bool started =
+        cc_guest_start(pool->fleet, order, &nobody_yet, BOOT_TIMEOUT_S, true, &guest, &err);
     (void)pthread_mutex_lock(&pool->lock);
-    *count.vacancy = (member){guest, wanted};
+    *count.vacancy = (member){.guest = guest, .kind = wanted};
     if (!started) {
         cc_broker_log("cannot fill the pool: %s", err.message);
         back_off(wanted);
@@ -286,12 +330,15 @@ size_t cc_warm_pool_ready(cc_warm_pool *pool) {
 
 size_t cc_warm_pool_lacking(cc_warm_pool *pool) {
     size_t wanted = 0;
+    size_t ready = 0;
     (void)pthread_mutex_lock(&pool->lock);
+    for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
+        ready += self->guest != NULL && self->guest->warm;
+    }
     for (size_t i = 0; i < KINDS_MAX; i++) {
         wanted += pool->kinds[i].order == NULL ? 0 : size_of_kind(pool);
     }
     (void)pthread_mutex_unlock(&pool->lock);
-    size_t ready = cc_warm_pool_ready(pool);
     wanted = wanted < capacity(pool) ? wanted : capacity(pool);
     return wanted > ready ? wanted - ready : 0;
 }

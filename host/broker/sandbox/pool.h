@@ -24,7 +24,7 @@ void cc_warm_pool_tend(cc_warm_pool *pool);
 
 size_t cc_warm_pool_ready(cc_warm_pool *pool);
 
-/* How many more it wants to have ready. */
+/* How many more it wants to have ready and warm. */
 size_t cc_warm_pool_lacking(cc_warm_pool *pool);
 
 #endif

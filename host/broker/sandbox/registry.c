@@ -237,13 +237,6 @@ const cc_sandbox_settings *cc_registry_settings(const cc_broker *broker) {
     return &broker->registry->fleet.settings;
 }
 
-bool cc_registry_is_open(const cc_broker *broker) {
-    lock(broker->registry);
-    bool open = !broker->registry->closed;
-    unlock(broker->registry);
-    return open;
-}
-
 void cc_registry_close(const cc_broker *broker) {
     cc_registry *registry = broker->registry;
     cc_sandbox *sandbox = NULL;

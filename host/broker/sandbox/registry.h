@@ -16,7 +16,6 @@ CC_MUST_USE bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *
 /* Creates no more, pauses the running sandboxes that would pause by themselves, ends the other
  * running ones, and waits until every VM is gone. */
 void cc_registry_close(const cc_broker *broker);
-bool cc_registry_is_open(const cc_broker *broker);
 
 /* When no request is being served any more. */
 void cc_registry_free(struct cc_registry *registry);

@@ -66,10 +66,27 @@ static json_t *latest_guest(const cc_sandbox *sandbox) {
     return json_array_get(sandbox->guests, json_array_size(sandbox->guests) - 1);
 }
 
-bool cc_sandbox_note_guest(cc_sandbox *sandbox, const cc_terms *terms, cc_error *err) {
+bool cc_sandbox_note_guest(cc_sandbox *sandbox, cc_guest *guest, cc_error *err) {
+    /* Without what is new each time, so that the list grows only when the platform changes. */
+    static const char *const ever_new[] = {"report_data", "host_data", "mr_config_id", "report_id"};
+    const cc_terms *terms = cc_guest_terms(guest);
+    CC_AUTO(json_t) *attestation = NULL;
     CC_AUTO(json_t) *facts = NULL;
-    if (!cc_json_pack(&facts, err, "[so]", terms->release,
-                      cc_json_hex(CC_BYTES_OF(terms->registers.measurement)))) {
+    if (!cc_guest_attestation(guest, &attestation, err)) {
+        return false;
+    }
+    json_t *verdict = json_object_get(attestation, "verdict");
+    json_t *claims = json_object_get(verdict, "claims");
+    for (size_t i = 0; i < CC_COUNT(ever_new); i++) {
+        (void)json_object_del(claims, ever_new[i]);
+    }
+    json_t *checks = json_object_get(verdict, "checks");
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        (void)json_object_del(json_array_get(checks, i), "detail");
+    }
+    if (!cc_json_pack(&facts, err, "[s o {s:O, s:O, s:O}]", terms->release,
+                      cc_json_hex(CC_BYTES_OF(terms->registers.measurement)), "kind",
+                      json_object_get(verdict, "kind"), "claims", claims, "checks", checks)) {
         return false;
     }
     cc_sandbox_lock(sandbox);
@@ -93,6 +110,7 @@ cc_subject cc_sandbox_subject(cc_sandbox *sandbox) {
                         .release = json_string_value(json_array_get(facts, 0)),
                         .tee = cc_tee_name(sandbox->spec.tee),
                         .measurement = json_string_value(json_array_get(facts, 1)),
+                        .verdict = json_array_get(facts, 2),
                         .simulated = cc_tee_is_simulated(sandbox->spec.tee)};
 }
 
