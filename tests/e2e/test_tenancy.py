@@ -149,14 +149,15 @@ class Tenancy(TeamCase):
                     self.assertEqual((reply.status, reply.json["message"]),
                                      (502, "The sandbox was not found"))
             self.assertEqual(self.request("GET", "/", key=key, headers=port).status, 502)
-        self.assertEqual(self.request("GET", "/", headers=self.envd(self.theirs) | port).status, 403)
+        with_their_token = self.request("GET", "/", headers=self.envd(self.theirs) | port)
+        self.assertEqual(with_their_token.status, 403)
         for path, headers in ("/", port), ("/files?path=/tmp/index.html", named):
             reply = self.request("GET", path, key=self.alice, headers=headers, check=False)
             self.assertIn(MARK.encode(), reply.body)
 
     def test_her_things_are_as_if_they_did_not_exist(self):
         for method, template, _ in routes("member", "admin"):
-            personal = template.startswith(("/sandboxes/", "/templates/", "/secrets/", "/api-keys/"))
+            personal = template.split("/")[1] in ("sandboxes", "templates", "secrets", "api-keys")
             for key in [self.rival, self.namesake, self.colleague] if personal else [self.rival]:
                 if "{" not in template or "/users/" in template:  # The rival has an alice too.
                     continue
