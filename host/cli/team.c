@@ -83,27 +83,33 @@ static const char *cell(const json_t *row, const char *column, char out[CELL_SIZ
     return out;
 }
 
-bool cc_team_print(const cc_team_arguments *arguments, const json_t *rows,
-                   const char *const *columns, cc_error *err) {
-    if (arguments->json) {
-        return cc_print_json(rows, err);
-    }
+static size_t width_of(const json_t *rows, const char *column) {
     char text[CELL_SIZE];
-    size_t widths[COLUMNS_MAX] = {0};
-    size_t lines = json_is_array(rows) ? json_array_size(rows) + 1 : 2;
-    for (size_t pass = 0; pass < 2 * lines; pass++) {
-        size_t line = pass % lines;
-        const json_t *row = line == 0             ? NULL
-                            : json_is_array(rows) ? json_array_get(rows, line - 1)
-                                                  : rows;
+    size_t width = strlen(column);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        size_t len = strlen(cell(json_array_get(rows, i), column, text));
+        width = len > width ? len : width;
+    }
+    return width;
+}
+
+bool cc_team_print(const cc_team_arguments *arguments, json_t *reply, const char *const *columns,
+                   cc_error *err) {
+    if (arguments->json) {
+        return cc_print_json(reply, err);
+    }
+    CC_AUTO(json_t) *rows = json_is_array(reply) ? json_incref(reply) : json_pack("[O]", reply);
+    char text[CELL_SIZE];
+    int widths[COLUMNS_MAX] = {0}; /* The last column is not padded. */
+    for (size_t i = 0; i < COLUMNS_MAX && columns[i + 1] != NULL; i++) {
+        widths[i] = (int)width_of(rows, columns[i]) + 2;
+    }
+    for (size_t line = 0; line <= json_array_size(rows); line++) {
+        const json_t *row = line == 0 ? NULL : json_array_get(rows, line - 1);
         for (size_t i = 0; i < COLUMNS_MAX && columns[i] != NULL; i++) {
-            size_t len = strlen(cell(row, columns[i], text));
-            widths[i] = len > widths[i] ? len : widths[i];
-            if (pass >= lines) {
-                bool last = columns[i + 1] == NULL;
-                (void)printf("%-*s%s", last ? 0 : (int)widths[i], text, last ? "\n" : "  ");
-            }
+            (void)printf("%-*s", widths[i], cell(row, columns[i], text));
         }
+        (void)putchar('\n');
     }
     return fflush(stdout) == 0 || CC_FAIL_ERRNO(err, "cannot write to standard output");
 }

@@ -32,8 +32,9 @@ CC_MUST_USE bool cc_team_call(const cc_team_arguments *arguments, const char *me
 CC_MUST_USE bool cc_team_remove(const cc_team_arguments *arguments, const char *path,
                                 cc_error *err);
 
-/* With --json the objects, else a table of the members that `columns` names before its NULL. */
-CC_MUST_USE bool cc_team_print(const cc_team_arguments *arguments, const json_t *rows,
+/* With --json the object or array, else a table of the members that `columns`, up to NULL, names.
+ */
+CC_MUST_USE bool cc_team_print(const cc_team_arguments *arguments, json_t *reply,
                                const char *const *columns, cc_error *err);
 
 #endif
