@@ -87,10 +87,13 @@ bool cc_sandbox_attestation(cc_sandbox *sandbox, json_t **out, cc_error *err) {
     if (json_object_set_new(record, "collateral", collateral) != 0) {
         return CC_FAIL_MEMORY(err);
     }
-    if (!(cc_tee_is_simulated(sandbox->spec.tee)
-              ? add_simulators(record, collateral, &cc_guest_terms(guest)->started, err)
-              : add_vendors(sandbox->broker, record, collateral, err))) {
-        return false;
+    if (cc_tee_is_simulated(sandbox->spec.tee)) {
+        if (!add_simulators(record, collateral, &cc_guest_terms(guest)->started, err)) {
+            return false;
+        }
+    } else if (!add_vendors(sandbox->broker, record, collateral, err)) {
+        /* The evidence and the verdict stand without it. */
+        (void)json_object_set_new(record, "collateralError", json_string(err->message));
     }
     *out = CC_MOVE(record);
     return true;

@@ -69,8 +69,19 @@ static bool draw_hex(char *out, size_t size, cc_error *err) {
            cc_hex_encode((cc_bytes){bytes, size / 2}, out) != NULL;
 }
 
-static bool check_quotas(const cc_sandbox *sandbox, cc_error *err) {
+static bool check_quotas(cc_sandbox *sandbox, cc_error *err) {
     cc_database *database = sandbox->broker->state.database;
+    uint64_t lifetime_s = 0;
+    if (!cc_quota_get(database, sandbox->tenant, CC_QUOTA_LIFETIME_S, &lifetime_s, err)) {
+        return false;
+    }
+    /* The longest timeout, or none given, means as long as the tenant may. */
+    bool flexible = sandbox->spec.timeout_s == CC_SPEC_TIMEOUT_MAX_S ||
+                    json_object_get(sandbox->body, "timeout") == NULL;
+    if (flexible && lifetime_s > 0 && lifetime_s < sandbox->spec.timeout_s) {
+        sandbox->spec.timeout_s = (uint32_t)lifetime_s;
+        (void)json_object_set_new(sandbox->body, "timeout", json_integer((json_int_t)lifetime_s));
+    }
     return cc_quota_check(database, sandbox->tenant, CC_QUOTA_LIFETIME_S, sandbox->spec.timeout_s,
                           err) &&
            cc_quota_check(database, sandbox->tenant, CC_QUOTA_PUBLIC_PORTS,

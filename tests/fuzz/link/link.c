@@ -36,6 +36,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     try_started(payload, CC_TEE_SNP);
     try_started(payload, CC_TEE_SIM);
     cc_error err;
+    cc_lease lease;
+    require(!cc_lease_decode(payload, &lease, &err) ||
+            (lease.seconds > 0 && lease.address.text[0] == '/'));
+    (void)!cc_lease_decode_hello(payload, &lease.credential, &err);
     cc_link_decode_error(payload, &err);
     for (const char *text = err.message; *text != '\0'; text++) {
         require((uint8_t)*text >= ' ');

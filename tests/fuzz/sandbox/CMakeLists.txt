@@ -1,0 +1,1 @@
+cc_fuzz_target(sandbox SOURCES sandbox.c LIBRARIES cc_broker)
