@@ -383,7 +383,7 @@ class Echoes(InjectionCase):
 
 class Signing(InjectionCase):
     def test_a_request_is_signed_anew_with_its_body(self):
-        self.start('{"AccessKeyId": "AKIDEXAMPLE", "SecretAccessKey": "signing-key-0123456789"}',
+        self.start("AKIDEXAMPLE:signing-key-0123456789",
                    sigv4={"region": "eu-west-1", "service": "sqs"})
 
         def send(key, body):
