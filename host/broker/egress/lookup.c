@@ -32,9 +32,12 @@ static bool look_up(const cc_egress_session *session, const char *name, uint32_t
     bool valid =
         !event.redacted && cc_host_normalise(name, host, err) && !cc_address_parse(host, &literal);
     event.host = valid ? host : cc_buffer_text(&shown);
-    return cc_audit_write(state, &event, NULL, err) &&
+    CC_AUTO(cc_transaction) transaction = {0};
+    return cc_transaction_begin(&transaction, state->database, CC_COMMIT_LAZY, err) &&
+           cc_audit_write(state, &event, NULL, err) &&
            (!valid ||
-            cc_addresses_assign(state->database, session->subject.sandbox, host, address, err));
+            cc_addresses_assign(state->database, session->subject.sandbox, host, address, err)) &&
+           cc_transaction_commit(&transaction, err);
 }
 
 static bool refuse_flood(cc_lookups *lookups, const cc_egress_session *session, cc_error *err) {

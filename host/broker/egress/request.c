@@ -332,6 +332,16 @@ static bool review(void *context, cc_error *err) {
     return cc_connection_review(self->connection, &self->flow, err);
 }
 
+/* It does not wait for the disk, which would cost more than all the rest and hold up every other
+ * thread. The connection's event did, so a power cut can lose requests, but not where they went. */
+static bool log_request(const request *self, cc_audit_ticket *ticket, cc_error *err) {
+    const cc_state *state = &self->connection->session->broker->state;
+    CC_AUTO(cc_transaction) transaction = {0};
+    return cc_transaction_begin(&transaction, state->database, CC_COMMIT_LAZY, err) &&
+           cc_audit_write(state, &self->event, ticket, err) &&
+           cc_transaction_commit(&transaction, err);
+}
+
 static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
                         const cc_error *cause) {
     CC_AUTO(cc_buffer) note = {0};
@@ -383,8 +393,7 @@ static bool serve_one(cc_connection *connection) {
         }
         cc_error_prepend(&err, "only HTTP/1.1 may reach %s:%u", connection->host, connection->port);
     } else if (judge(&self, &err) && check_body(&self, &err) && reach_server(&self, &err) &&
-               inject(&self, &err) &&
-               cc_audit_write(&connection->session->broker->state, &self.event, &ticket, &err)) {
+               inject(&self, &err) && log_request(&self, &ticket, &err)) {
         return carry(&self, &ticket);
     }
     if (cc_answer_is_denial(&err)) {
