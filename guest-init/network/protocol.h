@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 typedef enum {
-    CC_EGRESS_TRUST = 1,      /* Broker: the CA as PEM. */
+    CC_EGRESS_TRUST = 1,      /* Broker: the CA and its configured roots, as PEM. */
     CC_EGRESS_NO_ROOTS = 2,   /* Guest: the image has no public roots. */
     CC_EGRESS_ROOTS = 3,      /* Broker: its own, as PEM. */
     CC_EGRESS_TRUSTED = 4,    /* Guest: empty, or why not. */

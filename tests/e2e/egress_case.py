@@ -86,11 +86,10 @@ class Guest:
         return stream
 
     def open(self, server, dial=None, name=None):
-        """A socket to the server, with TLS if it has that. It trusts both CAs, as a guest does."""
+        """A socket to the server, with TLS if it has that."""
         stream = self.dial(dial or server.host, server.port)
         if server.tls:
-            context = ssl.create_default_context(
-                cadata=self.ca + self.case.internet.authority.path.read_text())
+            context = ssl.create_default_context(cadata=self.ca)
             context.verify_flags |= ssl.VERIFY_X509_STRICT if self.case.strict else 0
             stream = context.wrap_socket(stream, server_hostname=name or server.host)
             self.opened.append(stream)

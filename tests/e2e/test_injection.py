@@ -4,14 +4,16 @@ import contextlib
 import gzip
 import hashlib
 import http.client
+import json
 import queue
 import sqlite3
+import subprocess
 import threading
 import urllib.parse
 import zlib
 
 from egress_case import EgressCase, Guest, read_all, read_exactly
-from link_client import PATIENCE
+from link_client import BIN, PATIENCE
 
 
 def basic(user, password):
@@ -379,6 +381,15 @@ class Echoes(InjectionCase):
         client = self.sandbox.client(self.api_server)
         self.assertEqual([self.fetch(client=client).status for _ in range(3)], [200] * 3)
         self.assertEqual(self.api_server.connections, 3)
+
+
+class Benchmark(EgressCase):
+    def test_it_takes_samples_and_leaves_nothing(self):
+        done = subprocess.run([BIN / "cc-broker", "time-injection"], env=self.env, check=True,
+                              stdout=subprocess.PIPE)
+        self.assertEqual({name: len(times) for name, times in json.loads(done.stdout).items()},
+                         {"injected": 1000, "direct": 1000})
+        self.assertEqual(list(self.home.glob("bench-*")), [])
 
 
 class Signing(InjectionCase):

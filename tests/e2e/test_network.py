@@ -89,7 +89,7 @@ class Capture(NetworkCase):
 
 
 class Clients(NetworkCase):
-    """Each reaches a host that is intercepted, and one that is not and has a root of its own."""
+    """Programs of the base image. tests/long has npm and pip, which start slowly."""
 
     @classmethod
     def start_servers(cls, internet):

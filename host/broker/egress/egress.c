@@ -85,17 +85,22 @@ static bool copy_subject(cc_egress_session *session, const cc_subject *subject, 
            CC_FAIL_MEMORY(err);
 }
 
+/* The configured roots go with it, so that a server is trusted whether or not it is intercepted. */
 static bool install_ca(const cc_egress_session *session, cc_error *err) {
+    const cc_outside *outside = session->egress->outside;
+    CC_AUTO(cc_buffer) trusted = {0};
     CC_AUTO_CLOSE int stream = -1;
     CC_AUTO(cc_buffer) storage = {0};
     cc_deadline deadline = cc_deadline_in(TRUST_TIMEOUT_MS);
     cc_frame answer;
-    if (!cc_egress_session_open(session, CC_EGRESS_TRUST, cc_buffer_bytes(&session->authority.pem),
-                                &stream, err) ||
+    if (!cc_buffer_append(&trusted, cc_buffer_bytes(&session->authority.pem), err) ||
+        !cc_buffer_append(&trusted, cc_outside_configured_roots(outside), err) ||
+        !cc_egress_session_open(session, CC_EGRESS_TRUST, cc_buffer_bytes(&trusted), &stream,
+                                err) ||
         !cc_frame_read(stream, sizeof err->message, deadline, &storage, &answer, err) ||
         (answer.type == CC_EGRESS_NO_ROOTS &&
-         !(cc_frame_write(stream, CC_EGRESS_ROOTS, cc_outside_roots(session->egress->outside),
-                          deadline, err) &&
+         !(cc_frame_write(stream, CC_EGRESS_ROOTS, cc_outside_system_roots(outside), deadline,
+                          err) &&
            cc_frame_read(stream, sizeof err->message, deadline, &storage, &answer, err)))) {
         return CC_FAIL_CONTEXT(err, "cannot give the guest its CA");
     }

@@ -16,12 +16,14 @@
 #include "host/broker/policy/names.h"
 
 #define SECTION "the configuration's \"egress\""
+#define CONFIGURED_ROOTS_MAX (CC_EGRESS_ROOTS_MAX / 2)
 #define ONLY_HTTP_1_1 "\x08http/1.1"
 
 struct cc_outside {
     json_t *hosts;
     bool uses_resolver;
-    cc_buffer roots;
+    cc_buffer system_roots;
+    cc_buffer configured_roots;
     SSL_CTX *tls;
     pthread_mutex_t lock;
     bool has_system_roots; /* Parsing them is slow, so it waits for the first use. */
@@ -75,7 +77,8 @@ static bool add_ca_file(cc_outside *outside, const char *path, cc_error *err) {
         return CC_FAIL(err, CC_ERR_USAGE, SECTION ": cannot read a PEM certificate from %s",
                        path == NULL ? "a path that is not a string" : path);
     }
-    return cc_buffer_append(&outside->roots, (cc_bytes){(const uint8_t *)text, (size_t)len}, err);
+    return cc_buffer_append(&outside->configured_roots,
+                            (cc_bytes){(const uint8_t *)text, (size_t)len}, err);
 }
 
 static bool set_up_tls(cc_outside *outside, const json_t *ca_files, cc_error *err) {
@@ -86,18 +89,18 @@ static bool set_up_tls(cc_outside *outside, const json_t *ca_files, cc_error *er
         return CC_FAIL_OPENSSL(err, CC_ERR_SYSTEM, "cannot set up TLS for servers");
     }
     SSL_CTX_set_verify(outside->tls, SSL_VERIFY_PEER, NULL);
-    if (!cc_file_read(X509_get_default_cert_file(), CC_EGRESS_ROOTS_MAX / 2, &outside->roots,
+    if (!cc_file_read(X509_get_default_cert_file(), CC_EGRESS_ROOTS_MAX, &outside->system_roots,
                       err)) {
-        cc_buffer_drop(&outside->roots); /* Then images keep what roots they have. */
+        cc_buffer_drop(&outside->system_roots); /* Then an image without roots gets none. */
     }
     for (size_t i = 0; i < json_array_size(ca_files); i++) {
         if (!add_ca_file(outside, json_string_value(json_array_get(ca_files, i)), err)) {
             return false;
         }
     }
-    return outside->roots.len <= CC_EGRESS_ROOTS_MAX ||
-           CC_FAIL(err, CC_ERR_LIMIT, SECTION ": all roots together may have %zu bytes",
-                   CC_EGRESS_ROOTS_MAX);
+    return outside->configured_roots.len <= CONFIGURED_ROOTS_MAX ||
+           CC_FAIL(err, CC_ERR_LIMIT, SECTION ": ca_files may hold %zu bytes in all",
+                   CONFIGURED_ROOTS_MAX);
 }
 
 bool cc_outside_new(json_t *settings, cc_outside **out, cc_error *err) {
@@ -129,14 +132,19 @@ bool cc_outside_new(json_t *settings, cc_outside **out, cc_error *err) {
 void cc_outside_free(cc_outside *outside) {
     if (outside != NULL) {
         json_decref(outside->hosts);
-        cc_buffer_drop(&outside->roots);
+        cc_buffer_drop(&outside->system_roots);
+        cc_buffer_drop(&outside->configured_roots);
         SSL_CTX_free(outside->tls);
         free(outside);
     }
 }
 
-cc_bytes cc_outside_roots(const cc_outside *outside) {
-    return cc_buffer_bytes(&outside->roots);
+cc_bytes cc_outside_system_roots(const cc_outside *outside) {
+    return cc_buffer_bytes(&outside->system_roots);
+}
+
+cc_bytes cc_outside_configured_roots(const cc_outside *outside) {
+    return cc_buffer_bytes(&outside->configured_roots);
 }
 
 bool cc_outside_resolve(const cc_outside *outside, const char *host, cc_resolved *out,

@@ -15,8 +15,9 @@ CC_MUST_USE bool cc_outside_new(json_t *settings, cc_outside **out, cc_error *er
 void cc_outside_free(cc_outside *outside);
 CC_DEFINE_DROP(cc_outside, cc_outside_free)
 
-/* The system's roots and the configured ones, as PEM. */
-cc_bytes cc_outside_roots(const cc_outside *outside);
+/* As PEM. */
+cc_bytes cc_outside_system_roots(const cc_outside *outside);
+cc_bytes cc_outside_configured_roots(const cc_outside *outside);
 
 typedef struct {
     size_t count;
