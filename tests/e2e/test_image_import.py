@@ -73,7 +73,8 @@ class FormsTest(ImageCase):
                     entry("c", b"now a file"), folder("d"), entry("lib/y", b"2"),
                     entry("lib/.wh.x"), entry("first", b"replaced"), entry("own", b"2"),
                     entry(".wh.own"), entry("nowhere/.wh.nothing"))
-        self.assertEqual(self.contents(self.import_image(tar_of(layout(lower, upper, b"").files()))), {
+        image = self.import_image(tar_of(layout(lower, upper, b"").files()))
+        self.assertEqual(self.contents(image), {
             "a": None, "a/sub": None, "a/sub/new": b"2", "c": b"now a file", "d": None,
             "usr": None, "usr/lib": None, "usr/lib/y": b"2", "lib": None, "first": b"replaced",
             "second": b"linked", "own": b"2"})
@@ -183,7 +184,7 @@ class HostileTest(ImageCase):
             ("over 256 folders deep", tar(entry("d/" * 300 + "x"))),
             ("1 to 255 bytes", tar(entry("n" * 256))),
             ("over 4095 bytes", tar(entry(("n" * 200 + "/") * 30 + "x"))),
-            ("extended attribute", tar(entry("x", pax_headers={"SCHILY.xattr.user.a": "v" * 5000}))),
+            ("value of over", tar(entry("x", pax_headers={"SCHILY.xattr.user.a": "v" * 5000}))),
             ("compressed more than once", gzip.compress(gzip.compress(tar(FILE)))),
             ("not a whole tar archive", gzip.compress(tar(*ROOT))[:50000]),
             ("not a whole tar archive", tar(*ROOT)[:50000]),

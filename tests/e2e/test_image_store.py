@@ -170,7 +170,8 @@ class BaseTest(ImageCase):
         return self.api("POST", "/sandboxes", {"templateID": "base", "cc": {"tee": "sim"}})
 
     def test_it_is_built_once_for_all_who_ask(self):
-        self.mmdebstrap(f"until [ -e {self.gate} ]; do sleep 0.05; done; cp {self.folder}/root.tar .")
+        self.mmdebstrap(f"until [ -e {self.gate} ]; do sleep 0.05; done\n"
+                        f"cp {self.folder}/root.tar .")
         self.addCleanup(self.gate.touch)
         for _ in range(5):
             status, reply = self.create()
