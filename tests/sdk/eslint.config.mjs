@@ -1,5 +1,9 @@
-// ci/lint copies this beside the installed packages.
-import js from '@eslint/js'
-import globals from 'globals'
+// The packages are installed outside the checkout, and only require() looks in NODE_PATH.
+import { createRequire } from 'node:module'
 
-export default [js.configs.recommended, { languageOptions: { globals: globals.node } }]
+const require = createRequire(import.meta.url)
+
+export default [
+  require('@eslint/js').configs.recommended,
+  { languageOptions: { globals: require('globals').node } },
+]
