@@ -50,10 +50,16 @@ class Guest:
         self.streams = {RESOLVE: queue.Queue(), ACCEPT: queue.Queue()}
         self.resolver = None
         self.listener = case.enterContext(socket.create_server(self.path, family=socket.AF_UNIX))
-        case.addCleanup(self.listener.shutdown, socket.SHUT_RDWR)
         self.opened = []
-        case.addCleanup(lambda: [stream.close() for stream in self.opened])
-        threading.Thread(target=self._serve, daemon=True).start()
+        self.thread = threading.Thread(target=self._serve, daemon=True)
+        self.thread.start()
+        case.addCleanup(self._close)
+
+    def _close(self):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.thread.join()
+        for stream in self.opened:
+            stream.close()
 
     def _serve(self):
         try:

@@ -97,6 +97,8 @@ class Places(InjectionCase):
         self.assert_denied(self.fetch("/", {**self.bearer, "Connection": "Host"}), "Connect", 400)
         self.assert_denied(self.fetch(name="other.test"), "SNI")
         self.assertEqual(self.api_server.requests, [])
+        self.fetch("/", {**self.bearer, "Host": "API.test."})
+        self.assertEqual(self.arrived("Host"), "api.test")
 
     def test_a_redirect_is_not_followed(self):
         self.start()
@@ -174,6 +176,7 @@ class Strangers(InjectionCase):
                             ("Authorization", basic(token, self.placeholder)),
                             ("Authorization", basic(self.placeholder, token)),
                             ("X-API-Key", token), ("x_api_key", token), ("Private-Token", token),
+                            ("Sec-WebSocket-Protocol", f"realtime, insecure-api-key.{token}"),
                             ("Cookie", f"session={token}"), ("Proxy-Authorization", token)):
             with self.subTest(f"{name}: {value}"):
                 self.assert_denied(self.fetch("/", {**self.bearer, name: value}), "no other cred")

@@ -4,6 +4,7 @@ import hashlib
 import os
 
 from egress_case import read_all
+from link_client import wait_until
 from network_case import NetworkCase
 
 BLOB = os.urandom(8 << 20)
@@ -65,6 +66,9 @@ class Capture(NetworkCase):
 
         self.broker.crash_and_restart()
         check(sandbox)
+        before = self.count.connections
+        sandbox.run(f"sleep 3600 2>&- | nc count.test {self.count.port} >/dev/null 2>&1 &")
+        wait_until(lambda: self.count.connections > before, "a connection is open")
         self.call("POST", f"/sandboxes/{sandbox.id}/pause", {})
         self.call("POST", f"/sandboxes/{sandbox.id}/connect", {"timeout": 3600})
         check(sandbox)

@@ -14,6 +14,7 @@
 #include "host/broker/egress/transforms.h"
 #include "host/broker/policy/policy.h"
 #include "host/broker/secrets/grants.h"
+#include "host/broker/secrets/lease.h"
 
 static bool open_stream(void *path, int *stream, cc_error *err) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -73,6 +74,7 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     if (argc != 2 || !cc_config_read(argv[1], &broker.config, &err) ||
         !cc_metrics_new(&broker.metrics, &err) || !cc_state_open(argv[1], &broker.state, &err) ||
+        !cc_renewals_new(&broker.renewals, &err) ||
         !cc_egress_new(&broker, cc_config_section(&broker.config, "egress"), &broker.egress,
                        &err)) {
         (void)fprintf(stderr, "%s\n", err.message);

@@ -44,7 +44,7 @@ static bool is_listed(const char *name, const char *const *list) {
     return false;
 }
 
-bool cc_header_is_credential(const char *name) {
+bool cc_header_is_credential(const char *name, const char *value) {
     static const char *const names[] = {"*authorization",
                                         "*authentication",
                                         "*auth",
@@ -66,6 +66,11 @@ bool cc_header_is_credential(const char *name) {
                                         NULL};
     static const char *const harmless[] = {"*page-token", "*continuation-token", "*client-token",
                                            "*idempotency-token", NULL};
+    /* Browsers can set no other header on a WebSocket, so some services take a key in this one. */
+    if (cc_names_are_alike(name, "Sec-WebSocket-Protocol")) {
+        return strcasestr(value, "api-key") != NULL || strcasestr(value, "bearer") != NULL ||
+               strcasestr(value, "token") != NULL;
+    }
     return is_listed(name, names) && !is_listed(name, harmless);
 }
 

@@ -7,8 +7,8 @@
 /* Whether two names are one to some server, which may ignore case and punctuation. */
 bool cc_names_are_alike(const char *a, const char *b);
 
-/* Whether a header, or a decoded query field, of this name usually carries a credential. */
-bool cc_header_is_credential(const char *name);
+/* Whether such a header, or a decoded query field of this name, usually carries a credential. */
+bool cc_header_is_credential(const char *name, const char *value);
 bool cc_query_field_is_credential(const char *name);
 
 /* Whether a header would have the server take the request for another host, method or path. */

@@ -119,7 +119,7 @@ static bool follows_prefix(const char *value, const cc_binding *binding) {
 static bool read_header(cc_injection *injection, const cc_http_field *field, bool *keep,
                         cc_error *err) {
     const cc_binding *binding = NULL;
-    bool credential = cc_header_is_credential(field->name);
+    bool credential = cc_header_is_credential(field->name, field->value);
     for (size_t i = 0; (binding = bound_at(injection, i)) != NULL; i++) {
         credential = credential || (binding->place == CC_PLACE_HEADER &&
                                     cc_names_are_alike(field->name, binding->field));

@@ -12,6 +12,7 @@
 #include "host/broker/policy/preset.h"
 
 #define IDLE_TIMEOUT_MS 120000 /* For the next request's head. */
+#define METHOD_MAX 16          /* A longer one is not logged: it could be a released secret. */
 #define PEEK_TIMEOUT_MS 120000 /* For the part of a body that is needed before it is sent. */
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     bool bound;     /* A secret is bound to the host. */
     cc_buffer path; /* What is judged and sent. */
     cc_buffer shown_path;
+    cc_buffer host; /* The Host header that is sent, if the request is inspected. */
     cc_audit_event event;
     cc_flow flow;
     json_t *secret_ids;
@@ -42,6 +44,7 @@ static void request_drop(request *self) {
     cc_injection_drop(&self->injection);
     json_decref(self->secret_names);
     json_decref(self->secret_ids);
+    cc_buffer_drop(&self->host);
     cc_buffer_drop(&self->shown_path);
     cc_buffer_drop(&self->path);
     cc_guard_drop(&self->guard);
@@ -73,7 +76,14 @@ static bool check_host(request *self, bool inspect, cc_error *err) {
                        "the connection is to %s:%u, but the Host header says %s; they must agree",
                        connection->host, connection->port, given);
     }
-    return given != NULL || cc_http_add(&self->head, "Host", connection->host, err);
+    if (!inspect && given != NULL) {
+        return true;
+    }
+    /* In one spelling, since a server may have another site for "example.com.". */
+    cc_http_remove(&self->head, "Host");
+    return cc_buffer_printf(&self->host, err, "%s", host) &&
+           (colon == NULL || cc_buffer_printf(&self->host, err, ":%u", connection->port)) &&
+           cc_http_add(&self->head, "Host", cc_buffer_text(&self->host), err);
 }
 
 /* A field that Connection names is dropped on the way, which must not befall one that was judged.
@@ -120,14 +130,15 @@ static bool check_fields(const request *self, bool inspect, cc_error *err) {
 static bool describe(request *self, cc_bytes path, cc_error *err) {
     const cc_connection *connection = self->connection;
     CC_AUTO(cc_buffer) text = {0};
-    self->event = (cc_audit_event){.subject = &connection->session->subject,
-                                   .tool = "egress.request",
-                                   .decision = CC_DECISION_ALLOW,
-                                   .effect = CC_EFFECT_EXTERNAL,
-                                   .arguments = cc_bytes_of_text(self->head.target),
-                                   .host = connection->host,
-                                   .port = connection->port,
-                                   .method = self->head.method};
+    self->event = (cc_audit_event){
+        .subject = &connection->session->subject,
+        .tool = "egress.request",
+        .decision = CC_DECISION_ALLOW,
+        .effect = CC_EFFECT_EXTERNAL,
+        .arguments = cc_bytes_of_text(self->head.target),
+        .host = connection->host,
+        .port = connection->port,
+        .method = strlen(self->head.method) <= METHOD_MAX ? self->head.method : "?"};
     if (!cc_buffer_append(&text, path, err) ||
         !cc_grants_scrub(self->guard.grants, cc_buffer_text(&text), &self->shown_path,
                          &self->event.redacted, err)) {
@@ -351,7 +362,8 @@ static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
                          : cause->code == CC_ERR_TIMEOUT   ? CC_OUTCOME_TIMEOUT
                                                            : CC_OUTCOME_ERROR;
     bool noted = cause == NULL ? cc_buffer_printf(&note, &ignored, "status %u", status)
-                               : cc_buffer_printf(&note, &ignored, "%s", cause->message);
+                               : cc_grants_scrub(self->guard.grants, cause->message, &note,
+                                                 &(bool){false}, &ignored);
     cc_audit_finish(&self->connection->session->broker->state, ticket, outcome,
                     self->filter.redactor.applied, noted ? cc_buffer_text(&note) : NULL);
 }

@@ -128,11 +128,12 @@ static void common_clients_send_nothing_that_looks_like_a_credential(void **stat
                              "Idempotency-Key", "X-Stainless-Retry", "X-Amzn-Client-Token",
                              "Git-Protocol",    "anthropic-beta",    "X-Claude-Code-Session-Id"};
     for (size_t i = 0; i < CC_COUNT(headers); i++) {
-        assert_false(cc_header_is_credential(headers[i]));
+        assert_false(cc_header_is_credential(headers[i], "a"));
     }
     assert_false(cc_query_field_is_credential("continuation-token"));
     assert_false(cc_query_field_is_credential("key-marker"));
-    assert_true(cc_header_is_credential("x-goog-api-key"));
+    assert_true(cc_header_is_credential("x-goog-api-key", "a"));
+    assert_false(cc_header_is_credential("Sec-WebSocket-Protocol", "graphql-ws"));
     assert_true(cc_query_field_is_credential("AWSAccessKeyId"));
 }
 
