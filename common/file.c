@@ -116,3 +116,40 @@ bool cc_file_write_existing(const char *path, cc_bytes contents, cc_error *err) 
     }
     return close(fd) == 0 || CC_FAIL_ERRNO(err, "cannot write %s", path);
 }
+
+const char *cc_path_temporary(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder != NULL && folder[0] == '/' ? folder : "/var/tmp";
+}
+
+bool cc_file_temporary(int *out, cc_error *err) {
+    cc_path path;
+    if (!cc_path_format(&path, err, "%s/cc-sandbox-XXXXXX", cc_path_temporary())) {
+        return false;
+    }
+    *out = mkostemp(path.text, O_CLOEXEC); /* Not every file system has O_TMPFILE. */
+    return (*out >= 0 && unlink(path.text) == 0) ||
+           CC_FAIL_ERRNO(err, "cannot make a file in %s", cc_path_temporary());
+}
+
+bool cc_folder_temporary(cc_path *out, cc_error *err) {
+    return cc_path_format(out, err, "%s/cc-sandbox-XXXXXX", cc_path_temporary()) &&
+           (mkdtemp(out->text) != NULL || CC_FAIL_ERRNO(err, "cannot make a folder in %s", cc_path_temporary()));
+}
+
+bool cc_file_rewind(int fd, cc_error *err) {
+    return lseek(fd, 0, SEEK_SET) == 0 || CC_FAIL_ERRNO(err, "cannot rewind a file");
+}
+
+bool cc_path_stays_inside(const char *path) {
+    for (const char *part = path;; part++) {
+        size_t len = strcspn(part, "/");
+        if (len <= 2 && strspn(part, ".") == len) {
+            return false;
+        }
+        part += len;
+        if (*part == '\0') {
+            return true;
+        }
+    }
+}

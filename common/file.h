@@ -21,6 +21,9 @@ CC_MUST_USE bool cc_path_cache(const char *name, cc_path *out, cc_error *err);
 /* A path relative to the folder of the running program. */
 CC_MUST_USE bool cc_path_beside_program(const char *relative, cc_path *out, cc_error *err);
 
+/* Whether a path is relative, and has no empty, . or .. part. */
+bool cc_path_stays_inside(const char *path);
+
 /* Creates a folder and its missing parents. */
 CC_MUST_USE bool cc_folder_make(const char *path, mode_t mode, cc_error *err);
 
@@ -35,5 +38,12 @@ CC_MUST_USE bool cc_file_replace(const char *path, cc_bytes contents, mode_t mod
 
 /* Writes to a file that exists, such as a control file of /proc or /sys. */
 CC_MUST_USE bool cc_file_write_existing(const char *path, cc_bytes contents, cc_error *err);
+
+/* A nameless file, and a new private folder, in $TMPDIR or /var/tmp. */
+CC_MUST_USE bool cc_file_temporary(int *out, cc_error *err);
+CC_MUST_USE bool cc_folder_temporary(cc_path *out, cc_error *err);
+const char *cc_path_temporary(void);
+
+CC_MUST_USE bool cc_file_rewind(int fd, cc_error *err);
 
 #endif

@@ -187,9 +187,7 @@ static bool print_event(const json_t *event, cc_error *err) {
                      json_is_true(json_object_get(event, "simulated")) ? "(simulated)" : "", err)) {
         return false;
     }
-    cc_text_clean((char *)line.data);
-    return puts(cc_buffer_text(&line)) >= 0 ||
-           CC_FAIL_ERRNO(err, "cannot write to standard output");
+    return cc_print_line(err, "%s", cc_buffer_text(&line));
 }
 
 static bool run_search(int argc, char **argv, cc_error *err) {

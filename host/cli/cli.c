@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/log.h"
+#include "common/text.h"
 
 void cc_say(const char *format, ...) {
     va_list args;
@@ -57,6 +58,26 @@ bool cc_print_json(const json_t *json, cc_error *err) {
     return (json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 &&
             puts("") >= 0 && fflush(stdout) == 0) ||
            CC_FAIL_ERRNO(err, "cannot write to standard output");
+}
+
+bool cc_print_line(cc_error *err, const char *format, ...) {
+    char *line = NULL;
+    va_list args;
+    va_start(args, format);
+    int len = vasprintf(&line, format, args);
+    va_end(args);
+    if (len < 0) {
+        return CC_FAIL_MEMORY(err);
+    }
+    cc_text_clean(line);
+    bool printed = puts(line) >= 0 && fflush(stdout) == 0;
+    free(line);
+    return printed || CC_FAIL_ERRNO(err, "cannot write to standard output");
+}
+
+bool cc_append_text(json_t *list, const char *text, const char *what, cc_error *err) {
+    return json_array_append_new(list, json_string(text)) == 0 ||
+           CC_FAIL(err, CC_ERR_USAGE, "%s must be UTF-8 text", what);
 }
 
 bool cc_set_text(json_t *object, const char *key, const char *text, const char *what,

@@ -1,10 +1,12 @@
 #include "host/cli/client.h"
 
 #include <curl/curl.h>
+#include <poll.h>
 #include <string.h>
 
 #include "host/cli/cli.h"
 #include "host/cli/login.h"
+#include "host/cli/query.h"
 #include "host/home/home.h"
 
 #define REPLY_MAX ((size_t)16 << 20)
@@ -20,6 +22,7 @@ struct cc_client {
     json_t *login; /* NULL for the socket. */
     cc_home_socket place;
     int socket; /* libcurl's. */
+    int give_up;
     header_list *headers;
 };
 
@@ -124,6 +127,21 @@ static bool add_header(header_list **list, const char *name, const char *value, 
 
 bool cc_client_add_header(cc_client *client, const char *name, const char *value, cc_error *err) {
     return add_header(&client->headers, name, value, err);
+}
+
+static int check_give_up(void *client, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent) {
+    (void)to_get;
+    (void)got;
+    (void)to_send;
+    (void)sent;
+    return poll(&(struct pollfd){((cc_client *)client)->give_up, POLLIN, 0}, 1, 0) > 0;
+}
+
+void cc_client_give_up_on(cc_client *client, int fd) {
+    client->give_up = fd;
+    (void)curl_easy_setopt(client->curl, CURLOPT_XFERINFOFUNCTION, check_give_up);
+    (void)curl_easy_setopt(client->curl, CURLOPT_XFERINFODATA, client);
+    (void)curl_easy_setopt(client->curl, CURLOPT_NOPROGRESS, 0L);
 }
 
 static int note_socket(void *context, curl_socket_t fd, curlsocktype purpose) {
@@ -300,4 +318,23 @@ bool cc_client_call(cc_client *client, const char *method, const char *path, con
     return cc_client_send(client, &request, cc_collect_body, &received, err) &&
            (reply == NULL ||
             cc_json_parse(cc_buffer_bytes(&received), "the broker's reply", reply, err));
+}
+
+bool cc_client_list(cc_client *client, const char *path, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *all = json_array();
+    const char *next = NULL;
+    do {
+        CC_AUTO(cc_buffer) target = {0};
+        CC_AUTO(json_t) *page = NULL;
+        if (!cc_buffer_printf(&target, err, "%s", path) || !cc_query_add(&target, "nextToken", next, err) ||
+            !cc_client_call(client, "GET", cc_buffer_text(&target), NULL, NULL, &page, err)) {
+            return false;
+        }
+        if (json_array_extend(all, page) != 0) {
+            return CC_FAIL(err, CC_ERR_MALFORMED, "the broker's reply is not a list");
+        }
+        next = cc_client_reply_header(client, "X-Next-Token");
+    } while (next != NULL);
+    *out = CC_MOVE(all);
+    return true;
 }

@@ -24,6 +24,9 @@ bool cc_client_is_remote(const cc_client *client);
 CC_MUST_USE bool cc_client_add_header(cc_client *client, const char *name, const char *value,
                                       cc_error *err);
 
+/* Makes requests fail within a second of `fd` becoming readable, for another thread to end them. */
+void cc_client_give_up_on(cc_client *client, int fd);
+
 /* Takes each piece of a successful reply's body. */
 typedef bool cc_body_sink(void *context, cc_bytes piece, cc_error *err);
 
@@ -56,5 +59,8 @@ cc_body_sink cc_collect_body;
 /* JSON each way. It takes `body`. `name`, `body` and `reply` may be NULL. */
 CC_MUST_USE bool cc_client_call(cc_client *client, const char *method, const char *path,
                                 const char *name, json_t *body, json_t **reply, cc_error *err);
+
+/* Gets every page of a list. `path` may have a query. */
+CC_MUST_USE bool cc_client_list(cc_client *client, const char *path, json_t **out, cc_error *err);
 
 #endif

@@ -11,6 +11,7 @@
 #include <termios.h>
 
 #include "common/base64.h"
+#include "common/io.h"
 #include "host/cli/cli.h"
 
 #define RPC "/process.Process/"
@@ -30,6 +31,7 @@ struct cc_forwarder {
     struct termios saved;
     int stop; /* Readable when the threads should end. */
     int signals;
+    sigset_t mask_before;
     atomic_bool lost_input;
     worker input;
     worker control;
@@ -99,23 +101,12 @@ static bool copy_input(const cc_forwarder *self, cc_error *err) {
 static bool matters(const cc_forwarder *self, cc_client *client, const cc_error *cause) {
     cc_error ignored;
     return cause->code != CC_ERR_NOT_FOUND && cause->code != CC_ERR_CONFLICT &&
+ !cc_io_wait(self->stop, POLLIN, cc_deadline_in(0), &ignored) &&
            cc_client_call(client, "GET", "/sandboxes/%s/attestation", self->session->id, NULL, NULL,
                           &ignored);
 }
 
-static void *forward_input(void *argument) {
-    cc_forwarder *self = argument;
-    cc_error err;
-    if (!copy_input(self, &err) && matters(self, self->input.client, &err)) {
-        cc_say("%s", err.message);
-        self->lost_input = true;
-        cc_session_kill(self->session, self->input.client); /* Rather than end its input early. */
-    }
-    return NULL;
-}
-
-static bool send_signal(const cc_forwarder *self, int number, cc_error *err) {
-    cc_client *client = self->control.client;
+static bool send_signal(const cc_forwarder *self, cc_client *client, int number, cc_error *err) {
     if (number == SIGWINCH) {
         return !self->terminal ||
                cc_client_call(client, "POST", RPC "Update", NULL,
@@ -131,15 +122,33 @@ static bool send_signal(const cc_forwarder *self, int number, cc_error *err) {
                           NULL, err);
 }
 
+static void kill_command(const cc_forwarder *self, cc_client *client) {
+    cc_error err;
+    if (!send_signal(self, client, SIGKILL, &err) && err.code != CC_ERR_NOT_FOUND && self->session->anchor != NULL) {
+        cc_session_kill(self->session, client);
+    }
+}
+
+static void *forward_input(void *argument) {
+    cc_forwarder *self = argument;
+    cc_error err;
+    if (!copy_input(self, &err) && matters(self, self->input.client, &err)) {
+        cc_say("%s", err.message);
+        self->lost_input = true;
+        kill_command(self, self->input.client); /* Rather than end its input early. */
+    }
+    return NULL;
+}
+
 static void *forward_signals(void *argument) {
     cc_forwarder *self = argument;
     struct signalfd_siginfo info;
     while (await_input(self, self->signals, -1) && read(self->signals, &info, sizeof info) > 0) {
         cc_error err;
-        if (!send_signal(self, (int)info.ssi_signo, &err) &&
+        if (!send_signal(self, self->control.client, (int)info.ssi_signo, &err) &&
             matters(self, self->control.client, &err)) {
             cc_say("cannot pass a signal on: %s", err.message);
-            cc_session_kill(self->session, self->control.client);
+            kill_command(self, self->control.client);
         }
     }
     return NULL;
@@ -156,7 +165,7 @@ static bool take_signals(cc_forwarder *self, cc_error *err) {
             (void)sigaddset(&set, forwarded[i]);
         }
     }
-    self->signals = signalfd(-1, &set, SFD_CLOEXEC);
+    self->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     self->stop = eventfd(0, EFD_CLOEXEC);
     return (self->signals >= 0 && self->stop >= 0 && pthread_sigmask(SIG_BLOCK, &set, NULL) == 0) ||
            CC_FAIL_ERRNO(err, "cannot take over signals");
@@ -166,6 +175,7 @@ static bool start_worker(cc_forwarder *self, worker *which, void *(*work)(void *
     if (!cc_session_client(self->session, &which->client, err)) {
         return false;
     }
+    cc_client_give_up_on(which->client, self->stop);
     errno = pthread_create(&which->thread, NULL, work, self);
     which->running = errno == 0;
     return which->running || CC_FAIL_ERRNO(err, "cannot start a thread");
@@ -179,6 +189,7 @@ bool cc_forwarder_start(const cc_session *session, json_int_t pid, bool terminal
     }
     *self = (cc_forwarder){
         .session = session, .pid = pid, .terminal = terminal, .stop = -1, .signals = -1};
+    (void)pthread_sigmask(SIG_BLOCK, NULL, &self->mask_before);
     if (terminal && tcgetattr(STDIN_FILENO, &self->saved) == 0) {
         struct termios raw = self->saved;
         cfmakeraw(&raw);
@@ -186,7 +197,7 @@ bool cc_forwarder_start(const cc_session *session, json_int_t pid, bool terminal
     }
     if (!take_signals(self, err) || !start_worker(self, &self->input, forward_input, err) ||
         !start_worker(self, &self->control, forward_signals, err)) {
-        (void)cc_forwarder_finish(self);
+        (void)cc_forwarder_finish(self, true);
         return false;
     }
     *out = self;
@@ -200,13 +211,19 @@ static void join(worker *which) {
     cc_client_free(which->client);
 }
 
-bool cc_forwarder_finish(cc_forwarder *forwarder) {
+bool cc_forwarder_finish(cc_forwarder *forwarder, bool abandon) {
     (void)eventfd_write(forwarder->stop, 1);
-    cc_session_kill(forwarder->session, forwarder->session->client);
     join(&forwarder->input);
     join(&forwarder->control);
     if (forwarder->raw) {
         (void)tcsetattr(STDIN_FILENO, TCSADRAIN, &forwarder->saved);
+    }
+    /* Signals that came too late for the command are not for this process either. */
+    for (struct signalfd_siginfo info; read(forwarder->signals, &info, sizeof info) > 0;) {
+    }
+    (void)pthread_sigmask(SIG_SETMASK, &forwarder->mask_before, NULL);
+    if (abandon) {
+        kill_command(forwarder, forwarder->session->client);
     }
     bool whole = !forwarder->lost_input;
     cc_close(&forwarder->stop);

@@ -10,9 +10,9 @@ typedef struct cc_forwarder cc_forwarder;
 CC_MUST_USE bool cc_forwarder_start(const cc_session *session, json_int_t pid, bool terminal,
                                     cc_forwarder **out, cc_error *err);
 
-/* Destroys the sandbox, which frees threads that wait on it, and restores the terminal. Returns
- * false if some input was lost; that has been said already. */
-bool cc_forwarder_finish(cc_forwarder *forwarder);
+/* Gives the terminal and the signals back. With `abandon`, kills the command. Returns false if some
+ * input was lost; that has been said already. */
+bool cc_forwarder_finish(cc_forwarder *forwarder, bool abandon);
 
 /* {cols, rows} of this terminal, or 80 by 24. */
 json_t *cc_terminal_size(void);

@@ -13,6 +13,13 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", cc_command_run, "run a command in a new attested microVM"},
+    {"create", cc_command_create, "make a sandbox that outlives the command"},
+    {"ls", cc_command_ls, "list sandboxes"},
+    {"exec", cc_command_exec, "run a command in one"},
+    {"shell", cc_command_shell, "open a shell in one"},
+    {"cp", cc_command_cp, "copy files into or out of one"},
+    {"inspect", cc_command_inspect, "show one, and its attestation"},
+    {"kill", cc_command_kill, "destroy one"},
     {"secret", cc_command_secret, "store, list and remove secrets"},
     {"image", cc_command_image, "import, build, list and remove images"},
     {"pause", cc_command_pause, "save a sandbox, sealed, and destroy its VM"},

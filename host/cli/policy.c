@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/text.h"
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
 #include "host/cli/json_file.h"
@@ -95,13 +94,6 @@ static bool get(const char *route, const char *field, const char *value, json_t 
            cc_client_call(client, "GET", cc_buffer_text(&path), NULL, NULL, reply, err);
 }
 
-static void print_line(const char *first, const char *second) {
-    char line[1400];
-    (void)snprintf(line, sizeof line, "%-8s %s", first, second);
-    cc_text_clean(line);
-    (void)puts(line);
-}
-
 static bool list(const arguments *given, cc_error *err) {
     CC_AUTO(json_t) *policies = NULL;
     if (!get("/policies", "tenant", given->values[TENANT], &policies, err)) {
@@ -109,7 +101,7 @@ static bool list(const arguments *given, cc_error *err) {
     }
     for (size_t i = 0; !given->as_json && i < json_array_size(policies); i++) {
         const json_t *policy = json_array_get(policies, i);
-        print_line(cc_json_text(policy, "scope"), cc_json_text(policy, "name"));
+        if (!cc_print_line(err, "%-8s %s", cc_json_text(policy, "scope"), cc_json_text(policy, "name"))) { return false; }
     }
     return !given->as_json || cc_print_json(policies, err);
 }
@@ -135,7 +127,7 @@ static bool explain(const arguments *given, cc_error *err) {
     const json_t *checks = json_object_get(answer, "checks");
     for (size_t i = 0; !given->as_json && i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        print_line(cc_json_text(check, "name"), cc_json_text(check, "message"));
+        if (!cc_print_line(err, "%-8s %s", cc_json_text(check, "name"), cc_json_text(check, "message"))) { return false; }
     }
     if (!json_is_true(json_object_get(answer, "allowed"))) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED, "it would be denied");

@@ -35,28 +35,35 @@ static void report_protections(const json_t *host) {
     }
 }
 
-static void report_secrets(const json_t *secrets, bool verbose) {
+static void report_secrets(const json_t *secrets) {
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
-        const char *name = cc_json_text(secret, "name");
-        if (!json_is_true(json_object_get(secret, "released"))) {
-            cc_say("%s is a placeholder in the sandbox, which has no network to use it on; store "
-                   "it with `cc-sandbox secret set %s --release` to give the value",
-                   name, name);
-        } else if (verbose) {
-            cc_say("released the secret %s", name);
-        }
+        cc_say(json_is_true(json_object_get(secret, "released")) ? "released the secret %s" : "%s is a placeholder in the sandbox",
+               cc_json_text(secret, "name"));
     }
 }
 
-void cc_report_sandbox(const json_t *handle, const json_t *attestation, bool verbose) {
+void cc_report_simulated(void) {
+    cc_say("the TEE is simulated: the host can read this sandbox and its secrets");
+}
+
+bool cc_report_session(const cc_session *session, const json_t *request, bool verbose, cc_error *err) {
+    const json_t *own = json_object_get(session->handle, "cc");
+    if (json_is_true(json_object_get(own, "simulated")) && json_object_get(json_object_get(request, "cc"), "tee") == NULL) {
+        cc_report_simulated();
+    }
+    CC_AUTO(json_t) *attestation = NULL;
+    if (!cc_session_attestation(session, &attestation, err)) {
+        return false;
+    }
     if (verbose) {
         report_checks(attestation);
         report_protections(json_object_get(attestation, "host"));
+        report_secrets(json_object_get(own, "secrets"));
     }
     const json_t *warnings = json_object_get(json_object_get(attestation, "verdict"), "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         cc_say("warning: %s", json_string_value(json_array_get(warnings, i)));
     }
-    report_secrets(json_object_get(json_object_get(handle, "cc"), "secrets"), verbose);
+    return true;
 }

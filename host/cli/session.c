@@ -2,21 +2,43 @@
 
 #include "common/base64.h"
 #include "common/frame.h"
+#include "common/json_match.h"
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
+#include "host/cli/image.h"
 
 #define EVENT_MAX ((size_t)2 << 20)
 
-bool cc_session_open(cc_session *session, json_t *sandbox, cc_error *err) {
-    if (json_object_set_new(json_object_get(sandbox, "cc"), "attached", json_true()) != 0) {
-        return CC_FAIL_MEMORY(err);
-    }
-    if (!cc_embedded_connect(&session->anchor, err) ||
-        !cc_client_call(session->anchor, "POST", "/v2/sandboxes", NULL, json_incref(sandbox),
-                        &session->handle, err)) {
+static bool create(cc_session *session, json_t *sandbox, cc_client **through, cc_error *err) {
+    if (!cc_prepare_image(cc_json_text(sandbox, "templateID"), err) || !cc_embedded_connect(through, err) ||
+        !cc_client_call(*through, "POST", "/v2/sandboxes", NULL, json_incref(sandbox), &session->handle, err)) {
         return false;
     }
     session->id = cc_json_text(session->handle, "sandboxID");
+    return cc_session_client(session, &session->client, err);
+}
+
+bool cc_session_open(cc_session *session, json_t *sandbox, cc_error *err) {
+    return json_object_set_new(json_object_get(sandbox, "cc"), "attached", json_true()) == 0
+               ? create(session, sandbox, &session->anchor, err) : CC_FAIL_MEMORY(err);
+}
+
+bool cc_session_create(cc_session *session, json_t *sandbox, cc_error *err) {
+    CC_AUTO(cc_client) *client = NULL;
+    return create(session, sandbox, &client, err);
+}
+
+bool cc_session_join(cc_session *session, const char *id, cc_error *err) {
+    CC_AUTO(cc_client) *client = NULL;
+    if (!cc_embedded_connect(&client, err) ||
+        !cc_client_call(client, "GET", "/sandboxes/%s", id, NULL, &session->handle, err)) {
+        return false;
+    }
+    session->id = cc_json_text(session->handle, "sandboxID");
+    bool wakes = json_is_true(json_object_get(json_object_get(session->handle, "lifecycle"), "autoResume"));
+    if (!wakes && cc_json_is(json_object_get(session->handle, "state"), "paused")) {
+        return CC_FAIL(err, CC_ERR_CONFLICT, "the sandbox is paused: run `cc-sandbox resume %s`", session->id);
+    }
     return cc_session_client(session, &session->client, err);
 }
 
@@ -29,7 +51,7 @@ void cc_session_kill(const cc_session *session, cc_client *client) {
 }
 
 void cc_session_drop(cc_session *session) {
-    if (session->client != NULL) {
+    if (session->anchor != NULL && session->client != NULL) {
         cc_session_kill(session, session->client);
     }
     cc_client_free(session->client);
@@ -123,12 +145,28 @@ static bool name_user(cc_client *client, const char *user, cc_error *err) {
            cc_client_add_header(client, "Authorization", cc_buffer_text(&value), err);
 }
 
+bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out, cc_error *err) {
+    CC_AUTO(cc_client) *client = NULL;
+    if (!cc_session_client(session, &client, err) || (user != NULL && !name_user(client, user, err))) {
+        return false;
+    }
+    *out = CC_MOVE(client);
+    return true;
+}
+
+bool cc_collect_output(void *buffer, int fd, cc_bytes data, cc_error *err) {
+    (void)fd;
+    return cc_collect_body(buffer, data, err);
+}
+
 bool cc_session_run(const cc_session *session, json_t *start, const char *user,
                     const cc_listener *listener, int *status, cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
     CC_AUTO(cc_buffer) body = {0};
-    if (!cc_session_client(session, &client, err) ||
-        (user != NULL && !name_user(client, user, err)) ||
+    char timeout_ms[24];
+    (void)snprintf(timeout_ms, sizeof timeout_ms, "%u000", listener->timeout_s);
+    if (!cc_session_client_as(session, user, &client, err) ||
+        (listener->timeout_s > 0 && !cc_client_add_header(client, "Connect-Timeout-Ms", timeout_ms, err)) ||
         !cc_frame_append_json(&body, 0, start, err)) {
         return false;
     }
@@ -159,7 +197,7 @@ bool cc_session_capture(const cc_session *session, const char *script, cc_buffer
                         int64_t *first_ns, cc_error *err) {
     CC_AUTO(json_t) *start = NULL;
     capture self = {output, 0};
-    cc_listener listener = {NULL, on_captured, &self};
+    cc_listener listener = {.output = on_captured, .context = &self};
     int status = 0;
     if (!cc_json_pack(&start, err, "{s:{s:s, s:[ss]}, s:b}", "process", "cmd", "/bin/sh", "args",
                       "-c", script, "stdin", false) ||

@@ -1,4 +1,4 @@
-/* A sandbox that lives as long as this object, or this process, and a command in it. */
+/* A sandbox as the command line holds it, and a command in it. */
 #ifndef CC_HOST_CLI_SESSION_H
 #define CC_HOST_CLI_SESSION_H
 
@@ -6,16 +6,21 @@
 
 /* `CC_AUTO(cc_session) session = {0};` also owns a failed one. */
 typedef struct {
-    cc_client *anchor; /* The connection that the sandbox is attached to. Not used again. */
+    cc_client *anchor; /* If set, the sandbox ends with this connection. It is not used again. */
     cc_client *client;
-    json_t *handle; /* The broker's reply to the creation. */
+    json_t *handle; /* The broker's description of it. */
     const char *id;
 } cc_session;
 
-/* `sandbox` is the body of POST /v2/sandboxes, with a "cc" object. */
+/* `sandbox` is the body of POST /v2/sandboxes, with a "cc" object. The first makes a sandbox that
+ * lives as long as this object, or this process; the second, one that outlives them. */
 CC_MUST_USE bool cc_session_open(cc_session *session, json_t *sandbox, cc_error *err);
+CC_MUST_USE bool cc_session_create(cc_session *session, json_t *sandbox, cc_error *err);
 
-/* Returns when the VM is gone. */
+/* For one that exists. */
+CC_MUST_USE bool cc_session_join(cc_session *session, const char *id, cc_error *err);
+
+/* After cc_session_open(), it returns when the VM is gone. */
 void cc_session_drop(cc_session *session);
 
 /* Destroys the sandbox through `client`, which may be another thread's. */
@@ -24,6 +29,9 @@ void cc_session_kill(const cc_session *session, cc_client *client);
 /* Another connection for the process service, for another thread. */
 CC_MUST_USE bool cc_session_client(const cc_session *session, cc_client **out, cc_error *err);
 
+/* The same, for calls as `user` unless that is NULL. */
+CC_MUST_USE bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out, cc_error *err);
+
 CC_MUST_USE bool cc_session_attestation(const cc_session *session, json_t **out, cc_error *err);
 
 /* Who hears of a command. `fd` is STDOUT_FILENO or STDERR_FILENO. `started` may be NULL. */
@@ -31,7 +39,11 @@ typedef struct {
     bool (*started)(void *context, json_int_t pid, cc_error *err);
     bool (*output)(void *context, int fd, cc_bytes data, cc_error *err);
     void *context;
+    unsigned timeout_s; /* Unless it is 0, the command is killed after this long. */
 } cc_listener;
+
+/* An `output` that appends both streams to a cc_buffer, up to 16 MiB. */
+CC_MUST_USE bool cc_collect_output(void *buffer, int fd, cc_bytes data, cc_error *err);
 
 /* Runs the command that `start` (the body of the Start call) describes, as `user` unless that is
  * NULL. *status is its exit status as a shell gives it. */

@@ -4,6 +4,7 @@
 #include "host/broker/access/accounts.h"
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
+#include "host/broker/egress/transforms.h"
 #include "host/broker/policy/document.h"
 #include "host/broker/policy/explain.h"
 #include "host/broker/policy/store.h"
@@ -165,9 +166,11 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
                         "user", &subject.user, "tenant", &tenant, "sandbox", &id) ||
         !choose_tenant(exchange, tenant, &subject.tenant, err) ||
         !check_own(exchange, subject.user, err) ||
-        id != NULL) {
+        (id != NULL &&
+         !cc_registry_find(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
         return false;
     }
+    subject = id == NULL ? subject : cc_sandbox_subject(exchange->sandbox);
     question.image = subject.image;
     CC_AUTO(cc_rights) *rights = NULL;
     json_t *answer = NULL;
@@ -188,6 +191,47 @@ static bool suggest(cc_exchange *exchange, cc_error *err) {
            cc_reply_json(exchange, 200, suggestion, err);
 }
 
+static bool narrow(cc_exchange *exchange, cc_error *err) {
+    CC_AUTO(json_t) *body = NULL;
+    cc_policy_request request = {0};
+    json_t *rules = NULL;
+    json_t *read_later = NULL;
+    if (!cc_registry_find(exchange->broker, &exchange->caller, exchange->name, &exchange->sandbox,
+                          err) ||
+        !cc_exchange_json(exchange, &body, err) ||
+        !cc_json_unpack(body, "the network", err, "{s?o, s?o, s?o, s?o, s?o, s?{s?o !} !}",
+                        "allowOut", &read_later, "denyOut", &read_later, "egressProxy", &read_later,
+                        "rules", &rules, "allow_internet_access", &request.allow_internet, "cc",
+                        "allow", &request.allow)) {
+        return false;
+    }
+    request.network = body;
+    cc_subject subject = cc_sandbox_subject(exchange->sandbox);
+    CC_AUTO(json_t) *layer = NULL;
+    CC_AUTO(cc_buffer) detail = {0};
+    CC_AUTO(cc_transaction) transaction = {0};
+    if (!cc_policy_of_request(&request, &layer, err) ||
+        !cc_json_dump(layer, JSON_COMPACT, &detail, err)) {
+        return false;
+    }
+    cc_audit_event event = {.subject = &subject,
+                            .tool = "sandbox.network",
+                            .decision = CC_DECISION_ALLOW,
+                            .effect = CC_EFFECT_WRITE,
+                            .arguments = exchange->body,
+                            .detail = cc_buffer_text(&detail)};
+    const cc_state *state = &exchange->broker->state;
+    if (cc_transaction_begin(&transaction, state->database, CC_COMMIT_DURABLE, err) &&
+        cc_audit_write(state, &event, NULL, err) &&
+        cc_policy_narrow(state->database, &subject, &request, err) &&
+        cc_transforms_set(exchange->broker, &subject, rules, err) &&
+        cc_transaction_commit(&transaction, err)) {
+        return cc_reply_nothing(exchange, err);
+    }
+    cc_transaction_drop(&transaction);
+    return err->code == CC_ERR_UNTRUSTED && cc_audit_deny(state, &event, err);
+}
+
 const cc_route cc_policy_routes[] = {
     {"GET", "/policies", list, CC_ACCESS_ADMIN, CC_BODY_BUFFERED},
     {"GET", "/policies/tenant", serve_tenant, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
@@ -201,5 +245,6 @@ const cc_route cc_policy_routes[] = {
     {"DELETE", "/policies/images/*", serve_image, CC_ACCESS_ADMIN, CC_BODY_BUFFERED},
     {"POST", "/policies/explain", explain, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
     {"GET", "/policies/suggestion", suggest, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
+    {"PUT", "/sandboxes/*/network", narrow, CC_ACCESS_MEMBER, CC_BODY_BUFFERED},
     {0},
 };

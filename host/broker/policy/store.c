@@ -125,6 +125,10 @@ static bool store_request(cc_database *database, const cc_subject *subject,
             return false;
         }
     }
+    if (json_object_set_new(layer, "asked", json_pack("{s:O*, s:O*}", "allowOut", json_object_get(request->network, "allowOut"),
+                                                     "denyOut", json_object_get(request->network, "denyOut"))) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
     return (!stands_in || put(database, STAND_IN, subject->sandbox, subject->tenant, layer, err)) &&
            put(database, "sandbox", subject->sandbox, subject->tenant, layer, err) &&
            cc_transaction_commit(&transaction, err);
@@ -138,6 +142,15 @@ bool cc_policy_admit(cc_database *database, const cc_subject *subject,
 bool cc_policy_narrow(cc_database *database, const cc_subject *subject,
                       const cc_policy_request *request, cc_error *err) {
     return store_request(database, subject, request, false, err);
+}
+
+bool cc_policy_asked(cc_database *database, const cc_subject *subject, json_t **out, cc_error *err) {
+    CC_AUTO(json_t) *layer = NULL;
+    if (!cc_policy_get(database, &(cc_policy_key){subject->tenant, CC_LAYER_SANDBOX, subject->sandbox}, &layer, err)) {
+        return false;
+    }
+    *out = layer == NULL ? json_object() : json_incref(json_object_get(layer, "asked"));
+    return *out != NULL || CC_FAIL_MEMORY(err);
 }
 
 bool cc_policy_readmit(cc_database *database, const cc_subject *subject, cc_error *err) {

@@ -1,0 +1,1 @@
+target_link_libraries(cc-sandbox PRIVATE archive)
