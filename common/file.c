@@ -134,7 +134,8 @@ bool cc_file_temporary(int *out, cc_error *err) {
 
 bool cc_folder_temporary(cc_path *out, cc_error *err) {
     return cc_path_format(out, err, "%s/cc-sandbox-XXXXXX", cc_path_temporary()) &&
-           (mkdtemp(out->text) != NULL || CC_FAIL_ERRNO(err, "cannot make a folder in %s", cc_path_temporary()));
+           (mkdtemp(out->text) != NULL ||
+            CC_FAIL_ERRNO(err, "cannot make a folder in %s", cc_path_temporary()));
 }
 
 bool cc_file_rewind(int fd, cc_error *err) {

@@ -5,10 +5,12 @@
 #include <sys/resource.h>
 
 #include "host/broker/api/server.h"
+#include "host/broker/audit/checkpoint.h"
 #include "host/broker/images/images.h"
 #include "host/home/home.h"
 
 #define IDLE_MS 10000
+#define CHECKPOINT_MS 60000
 #define HANDOVER_MS 20000 /* How long a stopping broker may keep the home. */
 
 /* *lock stays -1 if this broker is embedded and another is serving. */
@@ -47,6 +49,13 @@ static bool prepare_process(sigset_t *stopping, cc_error *err) {
            CC_FAIL_ERRNO(err, "cannot set up signals");
 }
 
+static void sign_audit_log(const cc_broker *broker) {
+    cc_error err;
+    if (!cc_audit_checkpoint(broker, NULL, &err)) {
+        cc_broker_log("the audit log is not signed: %s", err.message);
+    }
+}
+
 static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
     CC_AUTO(cc_server) *server = NULL;
@@ -59,7 +68,12 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     cc_broker_log("cc-broker " CC_VERSION " is serving %s%s%s", broker->home.text,
                   broker->endpoint.listening ? " and " : "", broker->endpoint.url);
     int received = 0;
+    cc_deadline checkpoint = cc_deadline_in(CHECKPOINT_MS);
     while ((received = sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1})) < 0) {
+        if (cc_deadline_left_ms(checkpoint) == 0) {
+            sign_audit_log(broker);
+            checkpoint = cc_deadline_in(CHECKPOINT_MS);
+        }
         if (options->embedded && cc_registry_count(broker).busy == 0 &&
             cc_server_retire_if_idle(server,
                                      cc_home_is_reserved(broker->home.text) ? 0 : IDLE_MS)) {
@@ -72,6 +86,7 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
         _exit(0); /* The next one recovers as it does from a crash, so there is one way to test. */
     }
     cc_registry_close(broker);
+    sign_audit_log(broker);
     return true;
 }
 

@@ -20,7 +20,8 @@ cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_
     cc_command_selftest, cc_command_bench, cc_command_broker, cc_command_image, cc_command_pause,
     cc_command_resume, cc_command_fork, cc_command_snapshot, cc_command_policy, cc_command_audit,
     cc_command_login, cc_command_logout, cc_command_tenant, cc_command_user, cc_command_key,
-    cc_command_demo, cc_command_create, cc_command_ls, cc_command_exec, cc_command_shell, cc_command_cp, cc_command_inspect, cc_command_kill;
+    cc_command_demo, cc_command_create, cc_command_ls, cc_command_exec, cc_command_shell,
+    cc_command_cp, cc_command_inspect, cc_command_kill;
 
 /* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */
 __attribute__((format(printf, 1, 2))) void cc_say(const char *format, ...);
@@ -45,7 +46,8 @@ bool cc_asks_for_list(int argc, char **argv);
 CC_MUST_USE bool cc_print_json(const json_t *json, cc_error *err);
 
 /* A line on standard output, with nothing in it that steers a terminal. */
-CC_MUST_USE __attribute__((format(printf, 2, 3))) bool cc_print_line(cc_error *err, const char *format, ...);
+CC_MUST_USE __attribute__((format(printf, 2, 3))) bool cc_print_line(cc_error *err,
+                                                                     const char *format, ...);
 
 /* Adds text that a user typed as `what` to an array. */
 CC_MUST_USE bool cc_append_text(json_t *list, const char *text, const char *what, cc_error *err);

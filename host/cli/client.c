@@ -129,7 +129,8 @@ bool cc_client_add_header(cc_client *client, const char *name, const char *value
     return add_header(&client->headers, name, value, err);
 }
 
-static int check_give_up(void *client, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent) {
+static int check_give_up(void *client, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                         curl_off_t sent) {
     (void)to_get;
     (void)got;
     (void)to_send;
@@ -326,7 +327,8 @@ bool cc_client_list(cc_client *client, const char *path, json_t **out, cc_error 
     do {
         CC_AUTO(cc_buffer) target = {0};
         CC_AUTO(json_t) *page = NULL;
-        if (!cc_buffer_printf(&target, err, "%s", path) || !cc_query_add(&target, "nextToken", next, err) ||
+        if (!cc_buffer_printf(&target, err, "%s", path) ||
+            !cc_query_add(&target, "nextToken", next, err) ||
             !cc_client_call(client, "GET", cc_buffer_text(&target), NULL, NULL, &page, err)) {
             return false;
         }

@@ -16,7 +16,8 @@ bool cc_command_option(cc_command *command, int option, const char *value) {
     command->user = option == 'u' ? value : command->user;
     command->workdir = option == 'w' ? value : command->workdir;
     command->terminal |= option == 't';
-    return option == 'u' || option == 'w' || option == 't' || option == 'i'; /* Input always passes. */
+    return option == 'u' || option == 'w' || option == 't' ||
+           option == 'i'; /* Input always passes. */
 }
 
 static bool describe(const cc_command *command, json_t **out, cc_error *err) {
@@ -24,20 +25,22 @@ static bool describe(const cc_command *command, json_t **out, cc_error *err) {
     if (command->word_count == 0) {
         return CC_FAIL(err, CC_ERR_USAGE, "name a command, after --");
     }
-    if (!cc_json_pack(&start, err, "{s:{s:[], s:{s:s*}}, s:b, s:o*, s:{s:b}}", "process", "args", "envs",
-                      "TERM", command->terminal ? "xterm" : NULL, "stdin", true, "pty",
-                      command->terminal ? json_pack("{s:o}", "size", cc_terminal_size()) : NULL, "cc",
-                      "endsAtExit", true)) {
+    if (!cc_json_pack(&start, err, "{s:{s:[], s:{s:s*}}, s:b, s:o*, s:{s:b}}", "process", "args",
+                      "envs", "TERM", command->terminal ? "xterm" : NULL, "stdin", true, "pty",
+                      command->terminal ? json_pack("{s:o}", "size", cc_terminal_size()) : NULL,
+                      "cc", "endsAtExit", true)) {
         return false;
     }
     json_t *process = json_object_get(start, "process");
     bool made = cc_set_text(process, "cmd", command->words[0], "the command", err) &&
-                (command->workdir == NULL || cc_set_text(process, "cwd", command->workdir, "--workdir", err)) &&
+                (command->workdir == NULL ||
+                 cc_set_text(process, "cwd", command->workdir, "--workdir", err)) &&
                 (command->variables == NULL ||
                  json_object_update(json_object_get(process, "envs"), command->variables) == 0 ||
                  CC_FAIL_MEMORY(err));
     for (int i = 1; made && i < command->word_count; i++) {
-        made = cc_append_text(json_object_get(process, "args"), command->words[i], "each argument", err);
+        made = cc_append_text(json_object_get(process, "args"), command->words[i], "each argument",
+                              err);
     }
     *out = made ? CC_MOVE(start) : NULL;
     return made;
@@ -79,24 +82,29 @@ static bool collect(void *streams, int fd, cc_bytes data, cc_error *err) {
     return cc_collect_body((cc_buffer *)streams + (fd == STDERR_FILENO), data, err);
 }
 
-static bool set_output(json_t *result, const char *as_text, const char *as_bytes, const cc_buffer *output, cc_error *err) {
+static bool set_output(json_t *result, const char *as_text, const char *as_bytes,
+                       const cc_buffer *output, cc_error *err) {
     CC_AUTO(cc_buffer) encoded = {0};
-    return json_object_set_new(result, as_text, json_stringn(cc_buffer_text(output), output->len)) == 0 ||
+    return json_object_set_new(result, as_text,
+                               json_stringn(cc_buffer_text(output), output->len)) == 0 ||
            (cc_base64_encode(cc_buffer_bytes(output), &encoded, err) &&
             cc_set_text(result, as_bytes, cc_buffer_text(&encoded), "the output", err));
 }
 
-bool cc_command_print_json(cc_command *command, const cc_session *session, int *status, cc_error *err) {
+bool cc_command_print_json(cc_command *command, const cc_session *session, int *status,
+                           cc_error *err) {
     CC_AUTO(json_t) *start = NULL;
     CC_AUTO(json_t) *result = NULL;
     cc_buffer streams[2] = {0};
     cc_listener listener = {NULL, collect, streams, command->timeout_s};
-    bool printed = describe(command, &start, err) &&
-                   (json_object_set_new(start, "stdin", json_false()) == 0 || CC_FAIL_MEMORY(err)) &&
-                   cc_session_run(session, start, command->user, &listener, status, err) &&
-                   cc_json_pack(&result, err, "{s:i}", "exitCode", *status) &&
-                   set_output(result, "stdout", "stdoutBase64", &streams[0], err) &&
-                   set_output(result, "stderr", "stderrBase64", &streams[1], err) && cc_print_json(result, err);
+    bool printed =
+        describe(command, &start, err) &&
+        (json_object_set_new(start, "stdin", json_false()) == 0 || CC_FAIL_MEMORY(err)) &&
+        cc_session_run(session, start, command->user, &listener, status, err) &&
+        cc_json_pack(&result, err, "{s:i}", "exitCode", *status) &&
+        set_output(result, "stdout", "stdoutBase64", &streams[0], err) &&
+        set_output(result, "stderr", "stderrBase64", &streams[1], err) &&
+        cc_print_json(result, err);
     cc_buffer_drop(&streams[0]);
     cc_buffer_drop(&streams[1]);
     return printed;

@@ -40,7 +40,8 @@ CC_MUST_USE bool cc_command_attach(cc_command *command, const cc_session *sessio
 
 /* The same without input, and printing {exitCode, stdout, stderr}, each of at most 16 MiB. Bytes
  * that are not UTF-8 text come in base64, as stdoutBase64 or stderrBase64 instead. */
-CC_MUST_USE bool cc_command_print_json(cc_command *command, const cc_session *session, int *status, cc_error *err);
+CC_MUST_USE bool cc_command_print_json(cc_command *command, const cc_session *session, int *status,
+                                       cc_error *err);
 
 /* Says the error, and returns the exit status for it. */
 int cc_command_failed(const cc_command *command, const cc_error *err);

@@ -25,7 +25,8 @@ static size_t id_length(const char *word) {
 }
 
 /* Into a folder that exists, a copy goes under the last part of its source's name. */
-static bool choose_target(const char *source, const char *target, bool into, cc_path *out, cc_error *err) {
+static bool choose_target(const char *source, const char *target, bool into, cc_path *out,
+                          cc_error *err) {
     size_t end = strlen(source);
     while (end > 1 && source[end - 1] == '/') {
         end--;
@@ -42,11 +43,13 @@ static bool keep_executable(const cc_remote *remote, const char *path, cc_error 
     CC_AUTO(json_t) *start = NULL;
     CC_AUTO(cc_buffer) said = {0};
     int status = 0;
-    return cc_json_pack(&start, err, "{s:{s:s, s:[sss], s:s}, s:b}", "process", "cmd", "chmod", "args", "+x", "--",
-                        path, "cwd", "~", "stdin", false) &&
+    return cc_json_pack(&start, err, "{s:{s:s, s:[sss], s:s}, s:b}", "process", "cmd", "chmod",
+                        "args", "+x", "--", path, "cwd", "~", "stdin", false) &&
            cc_session_run(remote->session, start, remote->user,
-                          &(cc_listener){.output = cc_collect_output, .context = &said}, &status, err) &&
-           (status == 0 || CC_FAIL(err, CC_ERR_SYSTEM, "cannot make it executable: %.200s", cc_buffer_text(&said)));
+                          &(cc_listener){.output = cc_collect_output, .context = &said}, &status,
+                          err) &&
+           (status == 0 || CC_FAIL(err, CC_ERR_SYSTEM, "cannot make it executable: %.200s",
+                                   cc_buffer_text(&said)));
 }
 
 static bool copy_in(const cc_remote *remote, const char *source, const char *path, cc_path *target,
@@ -59,25 +62,30 @@ static bool copy_in(const cc_remote *remote, const char *source, const char *pat
         return CC_FAIL_ERRNO(err, "cannot read %s", source);
     }
     if (!cc_transfer_is_folder(remote, path, &into, err) ||
-        !choose_target(source, path, !is_input && (into || path[strlen(path) - 1] == '/'), target, err)) {
+        !choose_target(source, path, !is_input && (into || path[strlen(path) - 1] == '/'), target,
+                       err)) {
         return false;
     }
     if (!S_ISDIR(status.st_mode)) {
         return cc_transfer_put(remote, fd, target->text, err) &&
-               (is_input || (status.st_mode & S_IXUSR) == 0 || keep_executable(remote, target->text, err));
+               (is_input || (status.st_mode & S_IXUSR) == 0 ||
+                keep_executable(remote, target->text, err));
     }
     CC_AUTO_CLOSE int archive = -1;
-    return cc_file_temporary(&archive, err) && cc_tar_pack(source, &(cc_tar_filter){0}, archive, err) &&
-           cc_file_rewind(archive, err) && cc_transfer_put_archive(remote, archive, target->text, err);
+    return cc_file_temporary(&archive, err) &&
+           cc_tar_pack(source, &(cc_tar_filter){0}, archive, err) && cc_file_rewind(archive, err) &&
+           cc_transfer_put_archive(remote, archive, target->text, err);
 }
 
 /* A copy that fails leaves what was at `target`. */
-static bool fetch_file(const cc_remote *remote, const char *path, const char *target, cc_error *err) {
+static bool fetch_file(const cc_remote *remote, const char *path, const char *target,
+                       cc_error *err) {
     cc_path partial;
     struct stat old;
     if (stat(target, &old) == 0 && !S_ISREG(old.st_mode)) {
         CC_AUTO_CLOSE int device = open(target, O_WRONLY | O_CLOEXEC);
-        return device < 0 ? CC_FAIL_ERRNO(err, "cannot write %s", target) : cc_transfer_get(remote, path, device, err);
+        return device < 0 ? CC_FAIL_ERRNO(err, "cannot write %s", target)
+                          : cc_transfer_get(remote, path, device, err);
     }
     if (!cc_path_format(&partial, err, "%s.%d.part", target, (int)getpid())) {
         return false;
@@ -87,8 +95,9 @@ static bool fetch_file(const cc_remote *remote, const char *path, const char *ta
     if (fd < 0) {
         return CC_FAIL_ERRNO(err, "cannot write %s", target);
     }
-    bool fetched = cc_transfer_get(remote, path, fd, err) &&
-                   (rename(partial.text, target) == 0 || CC_FAIL_ERRNO(err, "cannot write %s", target));
+    bool fetched =
+        cc_transfer_get(remote, path, fd, err) &&
+        (rename(partial.text, target) == 0 || CC_FAIL_ERRNO(err, "cannot write %s", target));
     (void)unlink(partial.text);
     return fetched;
 }
@@ -98,23 +107,29 @@ static bool copy_out(const cc_remote *remote, const char *path, const char *name
     struct stat status;
     bool is_folder = false;
     bool is_output = strcmp(named, "-") == 0;
-    if (!choose_target(path, named, !is_output && stat(named, &status) == 0 && S_ISDIR(status.st_mode), target, err) ||
+    if (!choose_target(path, named,
+                       !is_output && stat(named, &status) == 0 && S_ISDIR(status.st_mode), target,
+                       err) ||
         !cc_transfer_is_folder(remote, path, &is_folder, err)) {
         return false;
     }
     if (is_output || !is_folder) {
-        return is_output ? cc_transfer_get(remote, path, STDOUT_FILENO, err) : fetch_file(remote, path, target->text, err);
+        return is_output ? cc_transfer_get(remote, path, STDOUT_FILENO, err)
+                         : fetch_file(remote, path, target->text, err);
     }
     if (lstat(target->text, &status) == 0) {
-        return CC_FAIL(err, CC_ERR_CONFLICT, "%s exists: a folder is only copied out to a new name", target->text);
+        return CC_FAIL(err, CC_ERR_CONFLICT, "%s exists: a folder is only copied out to a new name",
+                       target->text);
     }
     CC_AUTO_CLOSE int archive = -1;
-    return cc_file_temporary(&archive, err) && cc_transfer_get_output(remote, path, "tar cf - .", -1, archive, err) &&
+    return cc_file_temporary(&archive, err) &&
+           cc_transfer_get_output(remote, path, "tar cf - .", -1, archive, err) &&
            cc_file_rewind(archive, err) && cc_tar_unpack(archive, target->text, err);
 }
 
 static bool copy(int argc, char **argv, cc_error *err) {
-    static const struct option known[] = {{"user", required_argument, NULL, 'u'}, {"json", no_argument, NULL, 'j'}, {0}};
+    static const struct option known[] = {
+        {"user", required_argument, NULL, 'u'}, {"json", no_argument, NULL, 'j'}, {0}};
     CC_AUTO(cc_session) session = {0};
     cc_remote remote = {.session = &session};
     bool as_json = false;
@@ -125,8 +140,10 @@ static bool copy(int argc, char **argv, cc_error *err) {
         remote.user = option == 'u' ? optarg : remote.user;
         as_json |= option == 'j';
     }
-    if (argc - optind != 2 || (id_length(argv[optind]) == 0) == (id_length(argv[optind + 1]) == 0)) {
-        return CC_FAIL(err, CC_ERR_USAGE, "give a source and a target, one of them as SANDBOX:PATH");
+    if (argc - optind != 2 ||
+        (id_length(argv[optind]) == 0) == (id_length(argv[optind + 1]) == 0)) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "give a source and a target, one of them as SANDBOX:PATH");
     }
     bool outward = id_length(argv[optind]) > 0;
     const char *inside = argv[optind + !outward];
@@ -136,12 +153,15 @@ static bool copy(int argc, char **argv, cc_error *err) {
     cc_path target;
     CC_AUTO(json_t) *result = NULL;
     return (id != NULL || CC_FAIL_MEMORY(err)) && cc_session_join(&session, id, err) &&
-           (outward ? copy_out(&remote, path, outside, &target, err) : copy_in(&remote, outside, path, &target, err)) &&
-           (!as_json || (cc_json_pack(&result, err, "{s:s, s:s}", "sandboxID", id, "target", target.text) &&
-                         cc_print_json(result, err)));
+           (outward ? copy_out(&remote, path, outside, &target, err)
+                    : copy_in(&remote, outside, path, &target, err)) &&
+           (!as_json ||
+            (cc_json_pack(&result, err, "{s:s, s:s}", "sandboxID", id, "target", target.text) &&
+             cc_print_json(result, err)));
 }
 
 int cc_command_cp(int argc, char **argv) {
     cc_error err;
-    return cc_print_help(argc, argv, help) || copy(argc, argv, &err) ? CC_STATUS_OK : cc_complain(&err);
+    return cc_print_help(argc, argv, help) || copy(argc, argv, &err) ? CC_STATUS_OK
+                                                                     : cc_complain(&err);
 }

@@ -8,15 +8,16 @@
 
 static const char help[] =
     "Usage: cc-sandbox create [OPTION]...\n"
-    "Boots and attests a sandbox, and prints its id, for exec, shell, cp, inspect, pause and kill.\n"
+    "Boots and attests a sandbox, and prints its id, for exec, shell, cp, inspect, pause and "
+    "kill.\n"
     "\n"
     "  --timeout SECONDS          destroy it after this long; default: 3600\n"
     "  --auto-pause               pause it then instead, and wake it on the next call\n"
     "  --idle-timeout SECONDS     pause it when idle this long, and wake it on the next call\n"
     "  --metadata KEY=VALUE       a label, for `ls`\n"
     "  -v, --verbose              show each check of the attestation\n"
-    "  --json                     print the API's whole reply, which holds its tokens\n"
-    CC_SANDBOX_HELP "\n"
+    "  --json                     print the API's whole reply, which holds its "
+    "tokens\n" CC_SANDBOX_HELP "\n"
     "Example: id=$(cc-sandbox create --tee sim --allow pypi.org)\n";
 
 enum {
@@ -31,8 +32,9 @@ static bool set_member(json_t *sandbox, const char *key, json_t *value, cc_error
 
 static bool apply_option(json_t *sandbox, int option, cc_error *err) {
     if (option == OPTION_METADATA) {
-        return strchr(optarg, '=') == NULL ? CC_FAIL(err, CC_ERR_USAGE, "--metadata takes KEY=VALUE")
-                                           : cc_set_variable(json_object_get(sandbox, "metadata"), optarg, err);
+        return strchr(optarg, '=') == NULL
+                   ? CC_FAIL(err, CC_ERR_USAGE, "--metadata takes KEY=VALUE")
+                   : cc_set_variable(json_object_get(sandbox, "metadata"), optarg, err);
     }
     if (option != OPTION_AUTO_PAUSE && option != OPTION_IDLE_TIMEOUT) {
         return cc_sandbox_option(sandbox, option, optarg, err);
@@ -40,8 +42,8 @@ static bool apply_option(json_t *sandbox, int option, cc_error *err) {
     return set_member(sandbox, "autoResume", json_pack("{s:b}", "enabled", true), err) &&
            (option == OPTION_AUTO_PAUSE
                 ? set_member(sandbox, "autoPause", json_true(), err)
-                : cc_set_number(json_object_get(sandbox, "cc"), "idleTimeout", optarg, "--idle-timeout",
-                                CC_TIMEOUT_MAX_S, err));
+                : cc_set_number(json_object_get(sandbox, "cc"), "idleTimeout", optarg,
+                                "--idle-timeout", CC_TIMEOUT_MAX_S, err));
 }
 
 static bool create(int argc, char **argv, cc_error *err) {
@@ -73,5 +75,6 @@ static bool create(int argc, char **argv, cc_error *err) {
 
 int cc_command_create(int argc, char **argv) {
     cc_error err;
-    return cc_print_help(argc, argv, help) || create(argc, argv, &err) ? CC_STATUS_OK : cc_complain(&err);
+    return cc_print_help(argc, argv, help) || create(argc, argv, &err) ? CC_STATUS_OK
+                                                                       : cc_complain(&err);
 }

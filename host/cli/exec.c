@@ -10,15 +10,17 @@ static const char help[] =
     "Usage: cc-sandbox exec [OPTION]... SANDBOX [--] COMMAND [ARGUMENT]...\n"
     "       cc-sandbox shell [OPTION]... SANDBOX\n"
     "Input, output and signals pass through. The exit status is the command's, or 125 if\n"
-    "cc-sandbox itself fails or the time is up. `shell` is a login shell, on a terminal if you are.\n"
+    "cc-sandbox itself fails or the time is up. `shell` is a login shell, on a terminal if you "
+    "are.\n"
     "\n"
     "  -e, --env NAME[=VALUE]     set a variable, or pass on one of yours\n"
     "  --timeout SECONDS          kill the command after this long\n"
-    "  --json                     give it no input, and print {exitCode, stdout, stderr}\n"
-    CC_COMMAND_HELP "\n"
+    "  --json                     give it no input, and print {exitCode, stdout, "
+    "stderr}\n" CC_COMMAND_HELP "\n"
     "Example: cc-sandbox exec \"$(cc-sandbox create --tee sim)\" -- uname -a\n";
 
-static char *const login_shell[] = {"/bin/sh", "-c", "test -x /bin/bash && exec /bin/bash -l; exec /bin/sh -l"};
+static char *const login_shell[] = {"/bin/sh", "-c",
+                                    "test -x /bin/bash && exec /bin/bash -l; exec /bin/sh -l"};
 
 static bool apply_option(cc_command *command, int option, cc_error *err) {
     uint64_t seconds = 0;
@@ -31,7 +33,8 @@ static bool apply_option(cc_command *command, int option, cc_error *err) {
     return read;
 }
 
-static bool parse(cc_command *command, int argc, char **argv, const char **id, bool *as_json, cc_error *err) {
+static bool parse(cc_command *command, int argc, char **argv, const char **id, bool *as_json,
+                  cc_error *err) {
     static const struct option known[] = {CC_COMMAND_OPTIONS,
                                           {"env", required_argument, NULL, 'e'},
                                           {"timeout", required_argument, NULL, CC_OPTION_TIMEOUT},
@@ -39,7 +42,8 @@ static bool parse(cc_command *command, int argc, char **argv, const char **id, b
                                           {0}};
     /* Options may stand on either side of the sandbox's id. */
     while (optind < argc) {
-        for (int option; (option = cc_next_option(argc, argv, "+:e:" CC_COMMAND_LETTERS, known, err)) != -1;) {
+        for (int option;
+             (option = cc_next_option(argc, argv, "+:e:" CC_COMMAND_LETTERS, known, err)) != -1;) {
             *as_json |= option == 'j';
             if (option != 'j' && !apply_option(command, option, err)) {
                 return false;
@@ -76,7 +80,8 @@ static int execute(int argc, char **argv, bool is_shell) {
         command.word_count = CC_COUNT(login_shell);
     }
     return read && cc_command_check(&command, &err) && cc_session_join(&session, id, &err) &&
-                   (as_json ? cc_command_print_json : cc_command_attach)(&command, &session, &status, &err)
+                   (as_json ? cc_command_print_json : cc_command_attach)(&command, &session,
+                                                                         &status, &err)
                ? status
                : cc_command_failed(&command, &err);
 }

@@ -101,7 +101,7 @@ static bool copy_input(const cc_forwarder *self, cc_error *err) {
 static bool matters(const cc_forwarder *self, cc_client *client, const cc_error *cause) {
     cc_error ignored;
     return cause->code != CC_ERR_NOT_FOUND && cause->code != CC_ERR_CONFLICT &&
- !cc_io_wait(self->stop, POLLIN, cc_deadline_in(0), &ignored) &&
+           !cc_io_wait(self->stop, POLLIN, cc_deadline_in(0), &ignored) &&
            cc_client_call(client, "GET", "/sandboxes/%s/attestation", self->session->id, NULL, NULL,
                           &ignored);
 }
@@ -124,7 +124,8 @@ static bool send_signal(const cc_forwarder *self, cc_client *client, int number,
 
 static void kill_command(const cc_forwarder *self, cc_client *client) {
     cc_error err;
-    if (!send_signal(self, client, SIGKILL, &err) && err.code != CC_ERR_NOT_FOUND && self->session->anchor != NULL) {
+    if (!send_signal(self, client, SIGKILL, &err) && err.code != CC_ERR_NOT_FOUND &&
+        self->session->anchor != NULL) {
         cc_session_kill(self->session, client);
     }
 }

@@ -15,14 +15,14 @@ bool cc_set_number(json_t *object, const char *key, const char *text, const char
             CC_FAIL_MEMORY(err));
 }
 
-bool cc_set_size(json_t *object, const char *key, const char *text, const char *what, cc_error *err) {
+bool cc_set_size(json_t *object, const char *key, const char *text, const char *what,
+                 cc_error *err) {
     static const char *const units[] = {"", "M", "MB", "MiB", "G", "GB", "GiB"};
     size_t digits = strspn(text, "0123456789");
     for (size_t i = 0; digits > 0 && digits < 8 && i < CC_COUNT(units); i++) {
         if (strcasecmp(text + digits, units[i]) == 0) {
             json_int_t mib = strtoll(text, NULL, 10) * (units[i][0] == 'G' ? 1024 : 1);
-            return json_object_set_new(object, key, json_integer(mib)) == 0 ||
-                   CC_FAIL_MEMORY(err);
+            return json_object_set_new(object, key, json_integer(mib)) == 0 || CC_FAIL_MEMORY(err);
         }
     }
     return CC_FAIL(err, CC_ERR_USAGE, "%s must be a size such as 512M or 2G, not '%.40s'", what,

@@ -61,6 +61,7 @@ CC_MUST_USE bool cc_set_number(json_t *object, const char *key, const char *text
                                uint64_t max, cc_error *err);
 
 /* The same for a size, in MiB. */
-CC_MUST_USE bool cc_set_size(json_t *object, const char *key, const char *text, const char *what, cc_error *err);
+CC_MUST_USE bool cc_set_size(json_t *object, const char *key, const char *text, const char *what,
+                             cc_error *err);
 
 #endif

@@ -101,7 +101,10 @@ static bool list(const arguments *given, cc_error *err) {
     }
     for (size_t i = 0; !given->as_json && i < json_array_size(policies); i++) {
         const json_t *policy = json_array_get(policies, i);
-        if (!cc_print_line(err, "%-8s %s", cc_json_text(policy, "scope"), cc_json_text(policy, "name"))) { return false; }
+        if (!cc_print_line(err, "%-8s %s", cc_json_text(policy, "scope"),
+                           cc_json_text(policy, "name"))) {
+            return false;
+        }
     }
     return !given->as_json || cc_print_json(policies, err);
 }
@@ -127,7 +130,10 @@ static bool explain(const arguments *given, cc_error *err) {
     const json_t *checks = json_object_get(answer, "checks");
     for (size_t i = 0; !given->as_json && i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        if (!cc_print_line(err, "%-8s %s", cc_json_text(check, "name"), cc_json_text(check, "message"))) { return false; }
+        if (!cc_print_line(err, "%-8s %s", cc_json_text(check, "name"),
+                           cc_json_text(check, "message"))) {
+            return false;
+        }
     }
     if (!json_is_true(json_object_get(answer, "allowed"))) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED, "it would be denied");

@@ -38,7 +38,9 @@ static void report_protections(const json_t *host) {
 static void report_secrets(const json_t *secrets) {
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
-        cc_say(json_is_true(json_object_get(secret, "released")) ? "released the secret %s" : "%s is a placeholder in the sandbox",
+        cc_say(json_is_true(json_object_get(secret, "released"))
+                   ? "released the secret %s"
+                   : "%s is a placeholder in the sandbox",
                cc_json_text(secret, "name"));
     }
 }
@@ -47,9 +49,11 @@ void cc_report_simulated(void) {
     cc_say("the TEE is simulated: the host can read this sandbox and its secrets");
 }
 
-bool cc_report_session(const cc_session *session, const json_t *request, bool verbose, cc_error *err) {
+bool cc_report_session(const cc_session *session, const json_t *request, bool verbose,
+                       cc_error *err) {
     const json_t *own = json_object_get(session->handle, "cc");
-    if (json_is_true(json_object_get(own, "simulated")) && json_object_get(json_object_get(request, "cc"), "tee") == NULL) {
+    if (json_is_true(json_object_get(own, "simulated")) &&
+        json_object_get(json_object_get(request, "cc"), "tee") == NULL) {
         cc_report_simulated();
     }
     CC_AUTO(json_t) *attestation = NULL;

@@ -8,7 +8,8 @@ void cc_report_simulated(void);
 
 /* Always: a simulated TEE that `request` did not name, and the verdict's warnings.
  * If `verbose`: each check, the measurement, the host's protections, each secret. */
-CC_MUST_USE bool cc_report_session(const cc_session *session, const json_t *request, bool verbose, cc_error *err);
+CC_MUST_USE bool cc_report_session(const cc_session *session, const json_t *request, bool verbose,
+                                   cc_error *err);
 
 /* The SNP launch digest or the TDX MRTD of an attestation record. */
 const char *cc_report_measurement(const json_t *attestation);

@@ -21,8 +21,8 @@ static const char help[] =
     "  --apply                    apply the patch without asking\n"
     "  --timeout SECONDS          end the command this long after the sandbox is up\n"
     "  -v, --verbose              show each check of the attestation\n"
-    "  --guest-log FILE           save the guest's kernel log when the command ends\n"
-    CC_COMMAND_HELP CC_SANDBOX_HELP "\n"
+    "  --guest-log FILE           save the guest's kernel log when the command "
+    "ends\n" CC_COMMAND_HELP CC_SANDBOX_HELP "\n"
     "Example: cc-sandbox run --tee sim --workspace . --allow registry.npmjs.org -- npm install\n";
 
 enum {
@@ -91,7 +91,8 @@ static bool parse(run *self, int argc, char **argv, cc_error *err) {
         {0},
     };
     bool read = cc_sandbox_options_new(CC_TIMEOUT_MAX_S, &self->sandbox, err);
-    for (int option; read && (option = cc_next_option(argc, argv, "+:e:vh" CC_COMMAND_LETTERS, known, err)) != -1;) {
+    for (int option; read && (option = cc_next_option(argc, argv, "+:e:vh" CC_COMMAND_LETTERS,
+                                                      known, err)) != -1;) {
         read = apply_option(self, option, err);
     }
     self->command.words = argv + optind;
@@ -99,11 +100,13 @@ static bool parse(run *self, int argc, char **argv, cc_error *err) {
     return read && (self->help || cc_command_check(&self->command, err));
 }
 
-/* The time limit moves from the sandbox to the command, so that the changes are not lost with it. */
+/* The time limit moves from the sandbox to the command, so that the changes are not lost with it.
+ */
 static bool prepare_workspace(run *self, cc_error *err) {
     const cc_workspace *workspace = &self->workspace;
     if (workspace->folder == NULL) {
-        return (workspace->patch == NULL && !workspace->apply && json_array_size(workspace->excluded) == 0) ||
+        return (workspace->patch == NULL && !workspace->apply &&
+                json_array_size(workspace->excluded) == 0) ||
                CC_FAIL(err, CC_ERR_USAGE, "--patch, --apply and --exclude need --workspace");
     }
     json_t *timeout = json_object_get(self->sandbox, "timeout");
@@ -111,13 +114,15 @@ static bool prepare_workspace(run *self, cc_error *err) {
         self->command.timeout_s = (unsigned)json_integer_value(timeout);
         (void)json_integer_set(timeout, self->command.timeout_s + COPYING_TIME_S);
     }
-    self->command.workdir = self->command.workdir == NULL ? CC_WORKSPACE_PATH : self->command.workdir;
+    self->command.workdir =
+        self->command.workdir == NULL ? CC_WORKSPACE_PATH : self->command.workdir;
     return cc_workspace_pack(&self->workspace, err);
 }
 
 static bool save_guest_log(const run *self, cc_error *err) {
     CC_AUTO(cc_buffer) log = {0};
-    cc_http_request request = {.method = "GET", .path = "/sandboxes/%s/guest-log", .name = self->session.id};
+    cc_http_request request = {
+        .method = "GET", .path = "/sandboxes/%s/guest-log", .name = self->session.id};
     if (!cc_client_send(self->session.client, &request, cc_collect_body, &log, err)) {
         return false;
     }

@@ -17,7 +17,8 @@ bool cc_set_variable(json_t *variables, const char *text, cc_error *err) {
 
 static bool add_to_list(json_t *object, const char *key, const char *text, const char *what,
                         cc_error *err) {
-    if (json_object_get(object, key) == NULL && json_object_set_new(object, key, json_array()) != 0) {
+    if (json_object_get(object, key) == NULL &&
+        json_object_set_new(object, key, json_array()) != 0) {
         return CC_FAIL_MEMORY(err);
     }
     return cc_append_text(json_object_get(object, key), text, what, err);

@@ -17,7 +17,9 @@ static const char help[] =
 typedef bool action(cc_client *client, char *const *ids, int count, bool as_json, cc_error *err);
 
 static const char *tee_note(const json_t *sandbox) {
-    return json_is_true(json_object_get(json_object_get(sandbox, "cc"), "simulated")) ? " (simulated)" : "";
+    return json_is_true(json_object_get(json_object_get(sandbox, "cc"), "simulated"))
+               ? " (simulated)"
+               : "";
 }
 
 static bool list(cc_client *client, char *const *ids, int count, bool as_json, cc_error *err) {
@@ -30,14 +32,16 @@ static bool list(cc_client *client, char *const *ids, int count, bool as_json, c
     if (as_json) {
         return cc_print_json(all, err);
     }
-    bool printed = cc_print_line(err, "%-20s  %-7s  %-12s  %-10s  %-20s  %s", "ID", "STATE", "IMAGE", "USER", "ENDS", "TEE");
+    bool printed = cc_print_line(err, "%-20s  %-7s  %-12s  %-10s  %-20s  %s", "ID", "STATE",
+                                 "IMAGE", "USER", "ENDS", "TEE");
     for (size_t i = 0; printed && i < json_array_size(all); i++) {
         const json_t *sandbox = json_array_get(all, i);
         const json_t *own = json_object_get(sandbox, "cc");
-        printed = cc_print_line(err, "%-20s  %-7s  %-12s  %-10s  %.19sZ  %s%s", cc_json_text(sandbox, "sandboxID"),
-                                cc_json_text(sandbox, "state"), cc_json_text(sandbox, "templateID"),
-                                cc_json_text(own, "user"), cc_json_text(sandbox, "endAt"),
-                                cc_json_text(own, "tee"), tee_note(sandbox));
+        printed = cc_print_line(err, "%-20s  %-7s  %-12s  %-10s  %.19sZ  %s%s",
+                                cc_json_text(sandbox, "sandboxID"), cc_json_text(sandbox, "state"),
+                                cc_json_text(sandbox, "templateID"), cc_json_text(own, "user"),
+                                cc_json_text(sandbox, "endAt"), cc_json_text(own, "tee"),
+                                tee_note(sandbox));
     }
     return printed;
 }
@@ -45,24 +49,31 @@ static bool list(cc_client *client, char *const *ids, int count, bool as_json, c
 static bool print_sandbox(const json_t *sandbox, const json_t *attestation, cc_error *err) {
     const json_t *own = json_object_get(sandbox, "cc");
     const char *const lines[][2] = {
-        {"id", cc_json_text(sandbox, "sandboxID")},  {"state", cc_json_text(sandbox, "state")},
-        {"user", cc_json_text(own, "user")},         {"image", cc_json_text(sandbox, "templateID")},
-        {"started", cc_json_text(sandbox, "startedAt")}, {"ends", cc_json_text(sandbox, "endAt")},
-        {"release", cc_json_text(own, "release")},   {"measurement", cc_json_text(own, "measurement")},
+        {"id", cc_json_text(sandbox, "sandboxID")},
+        {"state", cc_json_text(sandbox, "state")},
+        {"user", cc_json_text(own, "user")},
+        {"image", cc_json_text(sandbox, "templateID")},
+        {"started", cc_json_text(sandbox, "startedAt")},
+        {"ends", cc_json_text(sandbox, "endAt")},
+        {"release", cc_json_text(own, "release")},
+        {"measurement", cc_json_text(own, "measurement")},
     };
     bool printed = true;
     for (size_t i = 0; printed && i < CC_COUNT(lines); i++) {
         printed = cc_print_line(err, "%-12s %s", lines[i][0], lines[i][1]);
     }
-    printed = printed && cc_print_line(err, "%-12s %s%s", "tee", cc_json_text(own, "tee"), tee_note(sandbox)) &&
-              cc_print_line(err, "%-12s %lld CPU, %lld MB of memory, %lld MB of disk", "size",
-                            cc_json_integer(sandbox, "cpuCount"), cc_json_integer(sandbox, "memoryMB"),
-                            cc_json_integer(sandbox, "diskSizeMB"));
+    printed =
+        printed &&
+        cc_print_line(err, "%-12s %s%s", "tee", cc_json_text(own, "tee"), tee_note(sandbox)) &&
+        cc_print_line(err, "%-12s %lld CPU, %lld MB of memory, %lld MB of disk", "size",
+                      cc_json_integer(sandbox, "cpuCount"), cc_json_integer(sandbox, "memoryMB"),
+                      cc_json_integer(sandbox, "diskSizeMB"));
     const json_t *checks = json_object_get(json_object_get(attestation, "verdict"), "checks");
     for (size_t i = 0; printed && i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        printed = cc_print_line(err, "%-12s %-4s %-12s %s", i == 0 ? "attestation" : "", cc_json_text(check, "result"),
-                                cc_json_text(check, "name"), cc_json_text(check, "detail"));
+        printed = cc_print_line(err, "%-12s %-4s %-12s %s", i == 0 ? "attestation" : "",
+                                cc_json_text(check, "result"), cc_json_text(check, "name"),
+                                cc_json_text(check, "detail"));
     }
     return printed;
 }
@@ -73,7 +84,8 @@ static bool inspect(cc_client *client, char *const *ids, int count, bool as_json
     CC_AUTO(json_t) *attestation = NULL;
     if (!cc_client_call(client, "GET", "/sandboxes/%s", ids[0], NULL, &sandbox, err) ||
         (strcmp(cc_json_text(sandbox, "state"), "running") == 0 &&
-         !cc_client_call(client, "GET", "/sandboxes/%s/attestation", ids[0], NULL, &attestation, err))) {
+         !cc_client_call(client, "GET", "/sandboxes/%s/attestation", ids[0], NULL, &attestation,
+                         err))) {
         return false;
     }
     if (attestation != NULL && json_object_set(sandbox, "attestation", attestation) != 0) {
@@ -92,10 +104,12 @@ static bool kill_all(cc_client *client, char *const *ids, int count, bool as_jso
             cc_say("%.40s: %s", ids[i], err->message);
         }
         failures += !killed;
-        (void)json_array_append_new(results, json_pack("{s:s, s:b}", "sandboxID", ids[i], "killed", killed));
+        (void)json_array_append_new(results,
+                                    json_pack("{s:s, s:b}", "sandboxID", ids[i], "killed", killed));
     }
     return (!as_json || cc_print_json(results, err)) &&
-           (failures == 0 || CC_FAIL(err, CC_ERR_NOT_FOUND, "%d of %d were not killed", failures, count));
+           (failures == 0 ||
+            CC_FAIL(err, CC_ERR_NOT_FOUND, "%d of %d were not killed", failures, count));
 }
 
 static bool dispatch(int argc, char **argv, action *act, int fewest, int most, cc_error *err) {
@@ -108,7 +122,8 @@ static bool dispatch(int argc, char **argv, action *act, int fewest, int most, c
     }
     int count = argc - optind;
     if (count < fewest || count > most) {
-        return CC_FAIL(err, CC_ERR_USAGE, "usage: cc-sandbox ls | inspect SANDBOX | kill SANDBOX...");
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "usage: cc-sandbox ls | inspect SANDBOX | kill SANDBOX...");
     }
     CC_AUTO(cc_client) *client = NULL;
     return cc_embedded_connect(&client, err) && act(client, argv + optind, count, as_json, err);
@@ -117,7 +132,8 @@ static bool dispatch(int argc, char **argv, action *act, int fewest, int most, c
 static int command(int argc, char **argv, action *act, int fewest, int most) {
     cc_error err;
     return cc_print_help(argc, argv, help) || dispatch(argc, argv, act, fewest, most, &err)
-               ? CC_STATUS_OK : cc_complain(&err);
+               ? CC_STATUS_OK
+               : cc_complain(&err);
 }
 
 int cc_command_ls(int argc, char **argv) {

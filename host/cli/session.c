@@ -10,8 +10,10 @@
 #define EVENT_MAX ((size_t)2 << 20)
 
 static bool create(cc_session *session, json_t *sandbox, cc_client **through, cc_error *err) {
-    if (!cc_prepare_image(cc_json_text(sandbox, "templateID"), err) || !cc_embedded_connect(through, err) ||
-        !cc_client_call(*through, "POST", "/v2/sandboxes", NULL, json_incref(sandbox), &session->handle, err)) {
+    if (!cc_prepare_image(cc_json_text(sandbox, "templateID"), err) ||
+        !cc_embedded_connect(through, err) ||
+        !cc_client_call(*through, "POST", "/v2/sandboxes", NULL, json_incref(sandbox),
+                        &session->handle, err)) {
         return false;
     }
     session->id = cc_json_text(session->handle, "sandboxID");
@@ -20,7 +22,8 @@ static bool create(cc_session *session, json_t *sandbox, cc_client **through, cc
 
 bool cc_session_open(cc_session *session, json_t *sandbox, cc_error *err) {
     return json_object_set_new(json_object_get(sandbox, "cc"), "attached", json_true()) == 0
-               ? create(session, sandbox, &session->anchor, err) : CC_FAIL_MEMORY(err);
+               ? create(session, sandbox, &session->anchor, err)
+               : CC_FAIL_MEMORY(err);
 }
 
 bool cc_session_create(cc_session *session, json_t *sandbox, cc_error *err) {
@@ -35,9 +38,11 @@ bool cc_session_join(cc_session *session, const char *id, cc_error *err) {
         return false;
     }
     session->id = cc_json_text(session->handle, "sandboxID");
-    bool wakes = json_is_true(json_object_get(json_object_get(session->handle, "lifecycle"), "autoResume"));
+    bool wakes =
+        json_is_true(json_object_get(json_object_get(session->handle, "lifecycle"), "autoResume"));
     if (!wakes && cc_json_is(json_object_get(session->handle, "state"), "paused")) {
-        return CC_FAIL(err, CC_ERR_CONFLICT, "the sandbox is paused: run `cc-sandbox resume %s`", session->id);
+        return CC_FAIL(err, CC_ERR_CONFLICT, "the sandbox is paused: run `cc-sandbox resume %s`",
+                       session->id);
     }
     return cc_session_client(session, &session->client, err);
 }
@@ -145,9 +150,11 @@ static bool name_user(cc_client *client, const char *user, cc_error *err) {
            cc_client_add_header(client, "Authorization", cc_buffer_text(&value), err);
 }
 
-bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out, cc_error *err) {
+bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out,
+                          cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
-    if (!cc_session_client(session, &client, err) || (user != NULL && !name_user(client, user, err))) {
+    if (!cc_session_client(session, &client, err) ||
+        (user != NULL && !name_user(client, user, err))) {
         return false;
     }
     *out = CC_MOVE(client);
@@ -166,7 +173,8 @@ bool cc_session_run(const cc_session *session, json_t *start, const char *user,
     char timeout_ms[24];
     (void)snprintf(timeout_ms, sizeof timeout_ms, "%u000", listener->timeout_s);
     if (!cc_session_client_as(session, user, &client, err) ||
-        (listener->timeout_s > 0 && !cc_client_add_header(client, "Connect-Timeout-Ms", timeout_ms, err)) ||
+        (listener->timeout_s > 0 &&
+         !cc_client_add_header(client, "Connect-Timeout-Ms", timeout_ms, err)) ||
         !cc_frame_append_json(&body, 0, start, err)) {
         return false;
     }

@@ -30,7 +30,8 @@ void cc_session_kill(const cc_session *session, cc_client *client);
 CC_MUST_USE bool cc_session_client(const cc_session *session, cc_client **out, cc_error *err);
 
 /* The same, for calls as `user` unless that is NULL. */
-CC_MUST_USE bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out, cc_error *err);
+CC_MUST_USE bool cc_session_client_as(const cc_session *session, const char *user, cc_client **out,
+                                      cc_error *err);
 
 CC_MUST_USE bool cc_session_attestation(const cc_session *session, json_t **out, cc_error *err);
 

@@ -16,7 +16,8 @@ CC_DEFINE_DROP(FTS, fts_close)
 
 /* A warning is about a name's character set. Names stay bytes, so that loses nothing. */
 static bool check(cc_tar *tar, la_ssize_t status, const char *what, cc_error *err) {
-    const char *cause = status >= ARCHIVE_OK || status == ARCHIVE_WARN ? NULL : archive_error_string(tar);
+    const char *cause =
+        status >= ARCHIVE_OK || status == ARCHIVE_WARN ? NULL : archive_error_string(tar);
     return status >= ARCHIVE_OK || status == ARCHIVE_WARN ||
            CC_FAIL(err, CC_ERR_MALFORMED, "%.200s: %s", what, cause == NULL ? "damaged" : cause);
 }
@@ -36,8 +37,8 @@ static bool pack_contents(cc_tar *tar, const FTSENT *file, cc_error *err) {
     return true;
 }
 
-static bool pack_entry(cc_tar *tar, const FTSENT *file, const char *path, const cc_tar_filter *filter,
-                       cc_error *err) {
+static bool pack_entry(cc_tar *tar, const FTSENT *file, const char *path,
+                       const cc_tar_filter *filter, cc_error *err) {
     const struct stat *status = file->fts_statp;
     bool is_file = S_ISREG(status->st_mode);
     CC_AUTO(tar_entry) *entry = archive_entry_new();
@@ -47,16 +48,20 @@ static bool pack_entry(cc_tar *tar, const FTSENT *file, const char *path, const 
     if (entry == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    if (S_ISLNK(status->st_mode) && readlink(file->fts_accpath, target.text, sizeof target.text - 1) < 0) {
+    if (S_ISLNK(status->st_mode) &&
+        readlink(file->fts_accpath, target.text, sizeof target.text - 1) < 0) {
         return CC_FAIL_ERRNO(err, "cannot read %s", file->fts_path);
     }
-    if (is_file && filter->replace != NULL && !filter->replace(filter->context, path, &contents, &replaced, err)) {
+    if (is_file && filter->replace != NULL &&
+        !filter->replace(filter->context, path, &contents, &replaced, err)) {
         return false;
     }
     archive_entry_copy_pathname(entry, path);
     archive_entry_set_mode(entry, status->st_mode & (S_IFMT | ACCESSPERMS));
     archive_entry_set_mtime(entry, status->st_mtime, 0);
-    archive_entry_set_size(entry, replaced ? (la_int64_t)contents.len : is_file ? status->st_size : 0);
+    archive_entry_set_size(entry, replaced  ? (la_int64_t)contents.len
+                                  : is_file ? status->st_size
+                                            : 0);
     archive_entry_copy_symlink(entry, S_ISLNK(status->st_mode) ? target.text : NULL);
     return check(tar, archive_write_header(tar, entry), path, err) &&
            (replaced ? check(tar, archive_write_data(tar, contents.data, contents.len), path, err)
@@ -97,7 +102,8 @@ bool cc_tar_open(int fd, cc_tar **out, cc_error *err) {
     }
     if (!check(tar, archive_read_support_format_tar(tar), "the archive", err) ||
         !check(tar, archive_read_support_format_empty(tar), "the archive", err) ||
-        !check(tar, archive_read_set_options(tar, "tar:read_concatenated_archives"), "the archive", err) ||
+        !check(tar, archive_read_set_options(tar, "tar:read_concatenated_archives"), "the archive",
+               err) ||
         !check(tar, archive_read_open_fd(tar, fd, BLOCK_SIZE), "the archive", err)) {
         return false;
     }
@@ -118,7 +124,8 @@ static bool respell(tar_entry *entry, const char *name, void (*set)(tar_entry *,
     }
     bool is_top = len == 0 || strcmp(path.text, ".") == 0;
     if (!is_top && !cc_path_stays_inside(path.text)) {
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "the archive names a path outside its folder: %.200s", name);
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "the archive names a path outside its folder: %.200s",
+                       name);
     }
     set(entry, is_top ? "." : path.text);
     return true;
@@ -171,7 +178,8 @@ static bool unpack_here(cc_tar *tar, cc_error *err) {
         mode_t type = archive_entry_filetype(entry);
         bool is_link = archive_entry_hardlink(entry) != NULL;
         /* Its owner can always enter and remove a folder. A hard link brings no data of its own. */
-        archive_entry_set_perm(entry, (archive_entry_perm(entry) & ACCESSPERMS) | (type == AE_IFDIR ? S_IRWXU : 0));
+        archive_entry_set_perm(entry, (archive_entry_perm(entry) & ACCESSPERMS) |
+                                          (type == AE_IFDIR ? S_IRWXU : 0));
         archive_entry_set_size(entry, is_link ? 0 : archive_entry_size(entry));
         if ((type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK || is_link) &&
             archive_read_extract(tar, entry, flags) != ARCHIVE_OK) {

@@ -16,12 +16,14 @@ CC_DEFINE_DROP(cc_tar, archive_free)
 typedef struct {
     bool (*skips)(void *context, const char *path);
     /* Fills `contents` and sets *replaced to send that in place of a file's own bytes. */
-    bool (*replace)(void *context, const char *path, cc_buffer *contents, bool *replaced, cc_error *err);
+    bool (*replace)(void *context, const char *path, cc_buffer *contents, bool *replaced,
+                    cc_error *err);
     void *context;
 } cc_tar_filter;
 
 /* Writes the files, folders and links below `folder` to `fd`, without following a link. */
-CC_MUST_USE bool cc_tar_pack(const char *folder, const cc_tar_filter *filter, int fd, cc_error *err);
+CC_MUST_USE bool cc_tar_pack(const char *folder, const cc_tar_filter *filter, int fd,
+                             cc_error *err);
 
 /* Reads the rest of `fd`: uncompressed tar archives, one after another. */
 CC_MUST_USE bool cc_tar_open(int fd, cc_tar **out, cc_error *err);
@@ -34,8 +36,8 @@ CC_MUST_USE bool cc_tar_next(cc_tar *tar, struct archive_entry **entry, const ch
 /* Writes the current entry's bytes to `fd`. */
 CC_MUST_USE bool cc_tar_read_data(cc_tar *tar, int fd, cc_error *err);
 
-/* Unpacks an archive that nobody trusts into `folder`, which must not exist yet. Only files, folders
- * and links are made, none through a link, and without owners or special modes. */
+/* Unpacks an archive that nobody trusts into `folder`, which must not exist yet. Only files,
+ * folders and links are made, none through a link, and without owners or special modes. */
 CC_MUST_USE bool cc_tar_unpack(int fd, const char *folder, cc_error *err);
 
 #endif

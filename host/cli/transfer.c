@@ -27,9 +27,12 @@ bool cc_transfer_put(const cc_remote *remote, int fd, const char *path, cc_error
     if (!files_path(remote, path, &target, err)) {
         return false;
     }
-    cc_http_request request = {.method = "POST", .path = cc_buffer_text(&target),
-                               .type = "application/octet-stream", .source = read_piece,
-                               .source_context = &fd, .source_size = CC_SIZE_UNKNOWN};
+    cc_http_request request = {.method = "POST",
+                               .path = cc_buffer_text(&target),
+                               .type = "application/octet-stream",
+                               .source = read_piece,
+                               .source_context = &fd,
+                               .source_size = CC_SIZE_UNKNOWN};
     return cc_client_send(remote->session->client, &request, cc_collect_body, &reply, err);
 }
 
@@ -48,7 +51,8 @@ static bool write_piece(void *context, cc_bytes piece, cc_error *err) {
     self->total += piece.len;
     return self->total <= CC_TRANSFER_MAX
                ? cc_io_write_all(self->fd, piece, CC_NEVER, err)
-               : CC_FAIL(err, CC_ERR_LIMIT, "at most %" PRIu64 " GiB can be copied out at once", CC_TRANSFER_MAX >> 30);
+               : CC_FAIL(err, CC_ERR_LIMIT, "at most %" PRIu64 " GiB can be copied out at once",
+                         CC_TRANSFER_MAX >> 30);
 }
 
 bool cc_transfer_get(const cc_remote *remote, const char *path, int fd, cc_error *err) {
@@ -68,10 +72,13 @@ static bool call_filesystem(const cc_remote *remote, const char *method, const c
            cc_client_call(client, "POST", "/filesystem.Filesystem/%s", method, body, reply, err);
 }
 
-bool cc_transfer_is_folder(const cc_remote *remote, const char *path, bool *is_folder, cc_error *err) {
+bool cc_transfer_is_folder(const cc_remote *remote, const char *path, bool *is_folder,
+                           cc_error *err) {
     CC_AUTO(json_t) *reply = NULL;
-    bool answered = call_filesystem(remote, "Stat", path, &reply, err) || err->code == CC_ERR_NOT_FOUND;
-    *is_folder = cc_json_is(json_object_get(json_object_get(reply, "entry"), "type"), "FILE_TYPE_DIRECTORY");
+    bool answered =
+        call_filesystem(remote, "Stat", path, &reply, err) || err->code == CC_ERR_NOT_FOUND;
+    *is_folder =
+        cc_json_is(json_object_get(json_object_get(reply, "entry"), "type"), "FILE_TYPE_DIRECTORY");
     return answered;
 }
 
@@ -88,33 +95,36 @@ static bool stage_input(const cc_remote *remote, int input, cc_path *staged, cc_
     uint8_t random[8];
     char hex[CC_HEX_SIZE(sizeof random)];
     return cc_random(random, sizeof random, err) &&
-           cc_path_format(staged, err, "/tmp/.cc-sandbox-%s", cc_hex_encode(CC_BYTES_OF(random), hex)) &&
+           cc_path_format(staged, err, "/tmp/.cc-sandbox-%s",
+                          cc_hex_encode(CC_BYTES_OF(random), hex)) &&
            cc_transfer_put(remote, input, staged->text, err);
 }
 
-bool cc_transfer_get_output(const cc_remote *remote, const char *folder, const char *script, int input,
-                            int fd, cc_error *err) {
+bool cc_transfer_get_output(const cc_remote *remote, const char *folder, const char *script,
+                            int input, int fd, cc_error *err) {
     cc_path staged = {""};
     CC_AUTO(json_t) *start = NULL;
     CC_AUTO(download) output = {.fd = fd};
     int status = 0;
     /* GNU tar would undo backslashes in names, and store a second name of a file as a link. */
     if ((input >= 0 && !stage_input(remote, input, &staged, err)) ||
-        !cc_json_pack(&start, err, "{s:{s:s, s:[s s+ s s], s:s, s:{s:s}}, s:b}", "process", "cmd", "/bin/sh",
-                      "args", "-c", input < 0 ? "" : "exec <\"$1\" && rm -f \"$1\"; ", script, "sh", staged.text,
-                      "cwd", folder, "envs", "TAR_OPTIONS", "--no-unquote --hard-dereference", "stdin", false) ||
+        !cc_json_pack(&start, err, "{s:{s:s, s:[s s+ s s], s:s, s:{s:s}}, s:b}", "process", "cmd",
+                      "/bin/sh", "args", "-c", input < 0 ? "" : "exec <\"$1\" && rm -f \"$1\"; ",
+                      script, "sh", staged.text, "cwd", folder, "envs", "TAR_OPTIONS",
+                      "--no-unquote --hard-dereference", "stdin", false) ||
         !cc_session_run(remote->session, start, remote->user,
                         &(cc_listener){.output = on_output, .context = &output}, &status, err)) {
         return false;
     }
     const char *said = cc_buffer_text(&output.complaint);
     return status == 0 ||
-           CC_FAIL(err, CC_ERR_SYSTEM, "`%s` failed in the sandbox with status %d%s: %.*s", script, status,
-                   status == 127 ? " (the image needs that program)" : "",
+           CC_FAIL(err, CC_ERR_SYSTEM, "`%s` failed in the sandbox with status %d%s: %.*s", script,
+                   status, status == 127 ? " (the image needs that program)" : "",
                    (int)strnlen(said, COMPLAINT_MAX), said);
 }
 
 bool cc_transfer_put_archive(const cc_remote *remote, int fd, const char *folder, cc_error *err) {
-    return (call_filesystem(remote, "MakeDir", folder, NULL, err) || err->code == CC_ERR_CONFLICT) &&
+    return (call_filesystem(remote, "MakeDir", folder, NULL, err) ||
+            err->code == CC_ERR_CONFLICT) &&
            cc_transfer_get_output(remote, folder, "tar xof -", fd, -1, err);
 }

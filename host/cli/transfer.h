@@ -26,8 +26,8 @@ CC_MUST_USE bool cc_transfer_is_folder(const cc_remote *remote, const char *path
 CC_MUST_USE bool cc_transfer_put_archive(const cc_remote *remote, int fd, const char *folder,
                                          cc_error *err);
 
-/* Runs `script` with sh in `folder`, and writes its output to `fd`. Its input is the rest of `input`,
- * unless that is -1. It must succeed. */
+/* Runs `script` with sh in `folder`, and writes its output to `fd`. Its input is the rest of
+ * `input`, unless that is -1. It must succeed. */
 CC_MUST_USE bool cc_transfer_get_output(const cc_remote *remote, const char *folder,
                                         const char *script, int input, int fd, cc_error *err);
 

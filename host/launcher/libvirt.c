@@ -65,9 +65,7 @@ static bool stage_socket(const char *folder, const char *name, int *out, cc_erro
 
 static bool stage_fill(stage *self, const cc_plan *plan, const int files[CC_VM_FILE_COUNT],
                        cc_error *err) {
-    const char *parent = getenv("TMPDIR");
-    if (!cc_janitor_make_folder(
-            &self->janitor, parent != NULL && parent[0] == '/' ? parent : "/var/tmp", 0711, err)) {
+    if (!cc_janitor_make_folder(&self->janitor, cc_path_temporary(), 0711, err)) {
         return false;
     }
     const char *folder = self->janitor.folder.text;

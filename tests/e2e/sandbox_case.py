@@ -135,5 +135,5 @@ class SandboxCase(unittest.TestCase):
         wait_until(lambda: not any(map(is_running, pids)), "the VM's processes are gone")
         self.assertEqual(list((self.folder / "tmp").iterdir()), [])
         lasting = {"broker.log", "broker.sock", "master.key", "state.db", "state.db-shm",
-                   "state.db-wal", "images", "launchers.sock"}
+                   "state.db-wal", "images", "launchers.sock", "audit.checkpoint"}
         self.assertLessEqual({path.name for path in self.home.iterdir()}, lasting)

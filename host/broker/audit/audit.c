@@ -10,8 +10,6 @@
 #include "host/broker/audit/chain.h"
 #include "host/broker/broker.h"
 
-#define KEY_PURPOSE "key audit"
-#define KEY_SIZE 32
 #define FIELD_MAX 512
 #define DENIALS_A_MINUTE 600
 #define ELLIPSIS "[...]"
@@ -38,24 +36,10 @@ static json_t *clean(const char *text, size_t max) {
     return json_string(copy);
 }
 
-static bool create_key(const cc_state *state, json_t **row, cc_error *err) {
-    CC_AUTO(cc_secret) *key = NULL;
-    CC_AUTO(cc_buffer) sealed = {0};
-    return cc_secret_new(KEY_SIZE, &key, err) && cc_random(cc_secret_data(key), KEY_SIZE, err) &&
-           cc_vault_seal(state->vault, KEY_PURPOSE, cc_secret_bytes(key), &sealed, err) &&
-           cc_database_get(state->database,
-                           "INSERT INTO keys VALUES ('audit', $1) RETURNING sealed",
-                           json_pack("[s]", cc_buffer_text(&sealed)), row, err);
-}
-
 /* Keyed, or a reader of the log could test guesses at a password in a command. */
 static bool set_digest(const cc_state *state, cc_bytes arguments, json_t *record, cc_error *err) {
-    CC_AUTO(json_t) *row = NULL;
     CC_AUTO(cc_secret) *key = NULL;
-    if (!cc_database_get(state->database, "SELECT sealed FROM keys WHERE name = 'audit'",
-                         json_array(), &row, err) ||
-        (row == NULL && !create_key(state, &row, err)) ||
-        !cc_vault_unseal(state->vault, KEY_PURPOSE, cc_json_text(row, "sealed"), &key, err)) {
+    if (!cc_state_key(state, "audit", &key, err)) {
         return false;
     }
     uint8_t digest[SHA256_DIGEST_LENGTH];

@@ -27,7 +27,8 @@ CC_MUST_USE bool cc_policy_narrow(cc_database *database, const cc_subject *subje
                                   const cc_policy_request *request, cc_error *err);
 
 /* *out gets the allowOut and denyOut that were last asked for, as E2B's "Info" has them. */
-CC_MUST_USE bool cc_policy_asked(cc_database *database, const cc_subject *subject, json_t **out, cc_error *err);
+CC_MUST_USE bool cc_policy_asked(cc_database *database, const cc_subject *subject, json_t **out,
+                                 cc_error *err);
 
 /* On resume: whether the sandbox may still run its image. */
 CC_MUST_USE bool cc_policy_readmit(cc_database *database, const cc_subject *subject, cc_error *err);

@@ -125,8 +125,10 @@ static bool store_request(cc_database *database, const cc_subject *subject,
             return false;
         }
     }
-    if (json_object_set_new(layer, "asked", json_pack("{s:O*, s:O*}", "allowOut", json_object_get(request->network, "allowOut"),
-                                                     "denyOut", json_object_get(request->network, "denyOut"))) != 0) {
+    if (json_object_set_new(layer, "asked",
+                            json_pack("{s:O*, s:O*}", "allowOut",
+                                      json_object_get(request->network, "allowOut"), "denyOut",
+                                      json_object_get(request->network, "denyOut"))) != 0) {
         return CC_FAIL_MEMORY(err);
     }
     return (!stands_in || put(database, STAND_IN, subject->sandbox, subject->tenant, layer, err)) &&
@@ -144,9 +146,12 @@ bool cc_policy_narrow(cc_database *database, const cc_subject *subject,
     return store_request(database, subject, request, false, err);
 }
 
-bool cc_policy_asked(cc_database *database, const cc_subject *subject, json_t **out, cc_error *err) {
+bool cc_policy_asked(cc_database *database, const cc_subject *subject, json_t **out,
+                     cc_error *err) {
     CC_AUTO(json_t) *layer = NULL;
-    if (!cc_policy_get(database, &(cc_policy_key){subject->tenant, CC_LAYER_SANDBOX, subject->sandbox}, &layer, err)) {
+    if (!cc_policy_get(database,
+                       &(cc_policy_key){subject->tenant, CC_LAYER_SANDBOX, subject->sandbox},
+                       &layer, err)) {
         return false;
     }
     *out = layer == NULL ? json_object() : json_incref(json_object_get(layer, "asked"));

@@ -88,6 +88,22 @@ void cc_hook_ended(cc_sandbox *sandbox) {
     }
 }
 
+/* Never network.rules, whose values may be credentials. */
+static bool describe_network(cc_sandbox *sandbox, json_t *info, cc_error *err) {
+    const cc_spec *spec = cc_sandbox_spec(sandbox);
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    CC_AUTO(json_t) *network = NULL;
+    return cc_policy_asked(cc_sandbox_broker(sandbox)->state.database, &subject, &network, err) &&
+           ((json_object_update_new(
+                 network, json_pack("{s:b, s:O*}", "allowPublicTraffic", spec->public_traffic,
+                                    "maskRequestHost",
+                                    json_object_get(spec->network, "maskRequestHost"))) == 0 &&
+             json_object_set(info, "network", network) == 0) ||
+            CC_FAIL_MEMORY(err));
+}
+
 bool cc_hook_describe(cc_sandbox *sandbox, json_t *description, cc_error *err) {
-    return cc_snapshot_describe_held(sandbox, description, err);
+    bool is_info = json_object_get(description, "state") != NULL;
+    return (!is_info || describe_network(sandbox, description, err)) &&
+           cc_snapshot_describe_held(sandbox, description, err);
 }

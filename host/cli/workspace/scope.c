@@ -14,7 +14,8 @@ CC_DEFINE_DROP(DIR, closedir)
 
 static bool add_names(json_t *set, cc_bytes names, size_t skipped, cc_error *err) {
     for (const char *name; (name = cc_take_name(&names)) != NULL;) {
-        if (strlen(name) > skipped && json_object_set_new_nocheck(set, name + skipped, json_true()) != 0) {
+        if (strlen(name) > skipped &&
+            json_object_set_new_nocheck(set, name + skipped, json_true()) != 0) {
             return CC_FAIL_MEMORY(err);
         }
     }
@@ -25,7 +26,8 @@ static bool add_names(json_t *set, cc_bytes names, size_t skipped, cc_error *err
 static bool ask_line(const cc_git *git, const char *const *words, cc_path *out, cc_error *err) {
     CC_AUTO(cc_buffer) text = {0};
     return cc_git_ask(git, words, (cc_bytes){0}, &text, err) &&
-           cc_path_format(out, err, "%.*s", text.len == 0 ? 0 : (int)text.len - 1, cc_buffer_text(&text));
+           cc_path_format(out, err, "%.*s", text.len == 0 ? 0 : (int)text.len - 1,
+                          cc_buffer_text(&text));
 }
 
 static bool guard_absolute(cc_scope *scope, const char *path, cc_error *err) {
@@ -33,8 +35,10 @@ static bool guard_absolute(cc_scope *scope, const char *path, cc_error *err) {
     if (strncmp(path, scope->folder.text, len) != 0 || (path[len] != '/' && path[len] != '\0')) {
         return true;
     }
-    return path[len] == '\0' ? CC_FAIL(err, CC_ERR_USAGE, "%s holds git's hooks or settings itself", path)
-           : json_array_append_new(scope->guarded, json_string_nocheck(path + len + 1)) == 0 || CC_FAIL_MEMORY(err);
+    return path[len] == '\0'
+               ? CC_FAIL(err, CC_ERR_USAGE, "%s holds git's hooks or settings itself", path)
+               : json_array_append_new(scope->guarded, json_string_nocheck(path + len + 1)) == 0 ||
+                     CC_FAIL_MEMORY(err);
 }
 
 /* Guards a path as it is spelt, and where its links lead. It need not exist yet. */
@@ -44,7 +48,8 @@ static bool guard(cc_scope *scope, const char *base, const char *path, cc_error 
     while (strncmp(path, "./", 2) == 0) {
         path += 2;
     }
-    if (!cc_path_format(&spelt, err, "%s%s%s", path[0] == '/' ? "" : base, path[0] == '/' ? "" : "/", path)) {
+    if (!cc_path_format(&spelt, err, "%s%s%s", path[0] == '/' ? "" : base,
+                        path[0] == '/' ? "" : "/", path)) {
         return false;
     }
     const char *rest = spelt.text + strlen(spelt.text);
@@ -58,10 +63,12 @@ static bool guard(cc_scope *scope, const char *base, const char *path, cc_error 
         rest = spelt.text + (slash - start.text);
     }
     return (strstr(spelt.text, "/..") != NULL || guard_absolute(scope, spelt.text, err)) &&
-           cc_path_format(&real, err, "%s%s", real.text, rest) && guard_absolute(scope, real.text, err);
+           cc_path_format(&real, err, "%s%s", real.text, rest) &&
+           guard_absolute(scope, real.text, err);
 }
 
-/* A hook is often a link to a script in the tree. Husky keeps its hooks in DIR/_, and they run DIR's. */
+/* A hook is often a link to a script in the tree. Husky keeps its hooks in DIR/_, and they run
+ * DIR's. */
 static bool guard_hooks(cc_scope *scope, const cc_git *git, cc_error *err) {
     cc_path hooks;
     if (!ask_line(git, (const char *[]){"rev-parse", "--git-path", "hooks", NULL}, &hooks, err)) {
@@ -72,7 +79,8 @@ static bool guard_hooks(cc_scope *scope, const cc_git *git, cc_error *err) {
     len -= len > 2 && strncmp(hooks.text + len - 2, "/_", 2) == 0 ? 2 : 0;
     hooks.text[len] = '\0';
     if (!guard(scope, scope->folder.text, hooks.text, err) ||
-        (hooks.text[0] != '/' && !cc_path_format(&hooks, err, "%s/%s", scope->folder.text, hooks.text))) {
+        (hooks.text[0] != '/' &&
+         !cc_path_format(&hooks, err, "%s/%s", scope->folder.text, hooks.text))) {
         return false;
     }
     CC_AUTO(DIR) *folder = opendir(hooks.text);
@@ -87,11 +95,13 @@ static bool guard_hooks(cc_scope *scope, const cc_git *git, cc_error *err) {
 /* Each setting is "file:ORIGIN", then "KEY", a line feed and "VALUE". */
 static bool guard_settings(cc_scope *scope, const cc_git *git, const char *top, cc_error *err) {
     CC_AUTO(cc_buffer) list = {0};
-    if (!cc_git_ask(git, (const char *[]){"config", "--list", "--show-origin", "-z", NULL}, (cc_bytes){0}, &list, err)) {
+    if (!cc_git_ask(git, (const char *[]){"config", "--list", "--show-origin", "-z", NULL},
+                    (cc_bytes){0}, &list, err)) {
         return false;
     }
     cc_bytes rest = cc_buffer_bytes(&list);
-    for (const char *origin, *setting; (origin = cc_take_name(&rest)) != NULL && (setting = cc_take_name(&rest)) != NULL;) {
+    for (const char *origin, *setting;
+         (origin = cc_take_name(&rest)) != NULL && (setting = cc_take_name(&rest)) != NULL;) {
         if (strncmp(origin, "file:", 5) != 0) {
             continue;
         }
@@ -111,13 +121,18 @@ static bool guard_settings(cc_scope *scope, const cc_git *git, const char *top, 
 }
 
 bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_error *err) {
-    *scope = (cc_scope){.excluded = json_incref(excluded), .guarded = json_array(), .tracked = json_object(), .ignored = json_object()};
+    *scope = (cc_scope){.excluded = json_incref(excluded),
+                        .guarded = json_array(),
+                        .tracked = json_object(),
+                        .ignored = json_object()};
     cc_path inside;
-    if (!cc_path_format(&inside, err, "%s/.", folder) || realpath(inside.text, scope->folder.text) == NULL) {
+    if (!cc_path_format(&inside, err, "%s/.", folder) ||
+        realpath(inside.text, scope->folder.text) == NULL) {
         return CC_FAIL_ERRNO(err, "cannot use the workspace %s", folder);
     }
     cc_git git = {.folder = scope->folder.text};
-    if (!ask_line(&git, (const char *[]){"rev-parse", "--is-inside-work-tree", NULL}, &inside, err)) {
+    if (!ask_line(&git, (const char *[]){"rev-parse", "--is-inside-work-tree", NULL}, &inside,
+                  err)) {
         return strstr(err->message, "not a git repository") != NULL;
     }
     if (strcmp(inside.text, "true") != 0) {
@@ -125,11 +140,13 @@ bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_err
     }
     cc_path top;
     CC_AUTO(cc_buffer) tracked = {0};
-    return ask_line(&git, (const char *[]){"rev-parse", "--show-prefix", NULL}, &scope->prefix, err) &&
+    return ask_line(&git, (const char *[]){"rev-parse", "--show-prefix", NULL}, &scope->prefix,
+                    err) &&
            ask_line(&git, (const char *[]){"rev-parse", "--show-toplevel", NULL}, &top, err) &&
-           cc_git_ask(&git, (const char *[]){"ls-files", "-z", NULL}, (cc_bytes){0}, &tracked, err) &&
-           add_names(scope->tracked, cc_buffer_bytes(&tracked), 0, err) && guard_hooks(scope, &git, err) &&
-           guard_settings(scope, &git, top.text, err);
+           cc_git_ask(&git, (const char *[]){"ls-files", "-z", NULL}, (cc_bytes){0}, &tracked,
+                      err) &&
+           add_names(scope->tracked, cc_buffer_bytes(&tracked), 0, err) &&
+           guard_hooks(scope, &git, err) && guard_settings(scope, &git, top.text, err);
 }
 
 void cc_scope_drop(cc_scope *scope) {
@@ -146,7 +163,8 @@ static bool is_excluded(const cc_scope *scope, const char *path) {
         cc_path plain;
         pattern += strncmp(pattern, "./", 2) == 0 ? 2 : 0;
         size_t len = strlen(pattern);
-        (void)snprintf(plain.text, sizeof plain.text, "%.*s", (int)(len - (len > 0 && pattern[len - 1] == '/')), pattern);
+        (void)snprintf(plain.text, sizeof plain.text, "%.*s",
+                       (int)(len - (len > 0 && pattern[len - 1] == '/')), pattern);
         for (const char *part = path; part != NULL; part = strchr(part, '/')) {
             part += *part == '/';
             if (fnmatch(plain.text, part, FNM_PATHNAME | FNM_LEADING_DIR) == 0) {
@@ -167,7 +185,8 @@ static bool append_without_credentials(const char *line, cc_buffer *out, cc_erro
     if (strncasecmp(key, "extraheader", 11) == 0 || strncasecmp(key, "helper", 6) == 0) {
         return true;
     }
-    for (const char *url; (url = strcasestr(line, "http")) != NULL && (url = strstr(url, "://")) != NULL;) {
+    for (const char *url;
+         (url = strcasestr(line, "http")) != NULL && (url = strstr(url, "://")) != NULL;) {
         const char *authority = url + 3;
         const char *at = memrchr(authority, '@', strcspn(authority, "/ \t\"\n"));
         if (!cc_buffer_printf(out, err, "%.*s", (int)(authority - line), line)) {
@@ -178,7 +197,8 @@ static bool append_without_credentials(const char *line, cc_buffer *out, cc_erro
     return cc_buffer_printf(out, err, "%s\n", line);
 }
 
-bool cc_scope_replace(void *context, const char *path, cc_buffer *contents, bool *replaced, cc_error *err) {
+bool cc_scope_replace(void *context, const char *path, cc_buffer *contents, bool *replaced,
+                      cc_error *err) {
     const cc_scope *scope = context;
     const char *git_folder = strncmp(path, ".git/", 5) == 0 ? path : strstr(path, "/.git/");
     const char *name = git_folder == NULL ? "" : strrchr(path, '/') + 1;
@@ -188,7 +208,8 @@ bool cc_scope_replace(void *context, const char *path, cc_buffer *contents, bool
     if (!*replaced) {
         return true;
     }
-    if (!cc_path_format(&whole, err, "%s/%s", scope->folder.text, path) || !cc_file_read(whole.text, SETTINGS_MAX, &text, err)) {
+    if (!cc_path_format(&whole, err, "%s/%s", scope->folder.text, path) ||
+        !cc_file_read(whole.text, SETTINGS_MAX, &text, err)) {
         return false;
     }
     char *rest = (char *)text.data;
@@ -217,12 +238,15 @@ static bool leads_through_link(const cc_scope *scope, const char *name) {
     return false;
 }
 
-bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_bytes names, cc_error *err) {
+bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_bytes names,
+                            cc_error *err) {
     CC_AUTO(cc_buffer) question = {0};
     CC_AUTO(cc_buffer) answer = {0};
     for (const char *name; (name = cc_take_name(&names)) != NULL;) {
-        bool can_ask = strncmp(name, "./", 2) == 0 && cc_path_stays_inside(name + 2) && !leads_through_link(scope, name);
-        if (can_ask && !cc_buffer_append(&question, (cc_bytes){(const uint8_t *)name, strlen(name) + 1}, err)) {
+        bool can_ask = strncmp(name, "./", 2) == 0 && cc_path_stays_inside(name + 2) &&
+                       !leads_through_link(scope, name);
+        if (can_ask && !cc_buffer_append(
+                           &question, (cc_bytes){(const uint8_t *)name, strlen(name) + 1}, err)) {
             return false;
         }
     }
@@ -231,7 +255,9 @@ bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_byte
     size_t len = strlen(scope->folder.text) - strlen(scope->prefix.text);
     cc_git git = {scope->folder.text, own_repository, 1};
     return cc_path_format(&top, err, "%.*s/", (int)len, scope->folder.text) &&
-           cc_git_ask(&git, (const char *[]){"--work-tree", top.text, "check-ignore", "--no-index", "--stdin", "-z", NULL},
+           cc_git_ask(&git,
+                      (const char *[]){"--work-tree", top.text, "check-ignore", "--no-index",
+                                       "--stdin", "-z", NULL},
                       cc_buffer_bytes(&question), &answer, err) &&
            add_names(scope->ignored, cc_buffer_bytes(&answer), 2, err);
 }
@@ -240,7 +266,9 @@ bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_byte
 static bool has_git_folder(const char *path) {
     for (const char *part = path; part != NULL; part = strpbrk(part, "/\\")) {
         part += *part == '/' || *part == '\\';
-        size_t len = strncasecmp(part, ".git", 4) == 0 ? 4 : strncasecmp(part, "git~1", 5) == 0 ? 5 : 0;
+        size_t len = strncasecmp(part, ".git", 4) == 0    ? 4
+                     : strncasecmp(part, "git~1", 5) == 0 ? 5
+                                                          : 0;
         if (len > 0 && strchr("/\\:", part[len + strspn(part + len, ". ")]) != NULL) {
             return true;
         }
@@ -248,10 +276,12 @@ static bool has_git_folder(const char *path) {
     return false;
 }
 
-/* Whether one is the other or lies below it. A link in place of a parent would move a guarded path. */
+/* Whether one is the other or lies below it. A link in place of a parent would move a guarded path.
+ */
 static bool overlap(const char *a, const char *b) {
     size_t len = strlen(a) < strlen(b) ? strlen(a) : strlen(b);
-    return strncasecmp(a, b, len) == 0 && strchr("/", a[len]) != NULL && strchr("/", b[len]) != NULL;
+    return strncasecmp(a, b, len) == 0 && strchr("/", a[len]) != NULL &&
+           strchr("/", b[len]) != NULL;
 }
 
 cc_path_fate cc_scope_fate(const cc_scope *scope, const char *path) {
@@ -260,6 +290,8 @@ cc_path_fate cc_scope_fate(const cc_scope *scope, const char *path) {
         withheld = overlap(json_string_value(json_array_get(scope->guarded, i)), path);
     }
     return withheld ? CC_PATH_WITHHELD
-           : json_object_get(scope->ignored, path) != NULL && json_object_get(scope->tracked, path) == NULL
-               ? CC_PATH_IGNORED : CC_PATH_RETURNS;
+           : json_object_get(scope->ignored, path) != NULL &&
+                   json_object_get(scope->tracked, path) == NULL
+               ? CC_PATH_IGNORED
+               : CC_PATH_RETURNS;
 }

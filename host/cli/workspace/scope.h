@@ -15,13 +15,14 @@ typedef struct {
     json_t *ignored;
 } cc_scope;
 
-CC_MUST_USE bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_error *err);
+CC_MUST_USE bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded,
+                               cc_error *err);
 void cc_scope_drop(cc_scope *scope);
 
 /* A cc_tar_filter: it skips what the user excluded, and takes credentials out of git's settings. */
 bool cc_scope_skips(void *scope, const char *path);
-CC_MUST_USE bool cc_scope_replace(void *scope, const char *path, cc_buffer *contents, bool *replaced,
-                                  cc_error *err);
+CC_MUST_USE bool cc_scope_replace(void *scope, const char *path, cc_buffer *contents,
+                                  bool *replaced, cc_error *err);
 
 /* Learns which of `names` (each ./PATH and a NUL) the folder's .gitignore files ignore. */
 CC_MUST_USE bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_bytes names,

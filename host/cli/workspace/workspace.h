@@ -28,7 +28,8 @@ void cc_workspace_drop(cc_workspace *workspace);
 CC_MUST_USE bool cc_workspace_pack(cc_workspace *workspace, cc_error *err);
 CC_MUST_USE bool cc_workspace_send(const cc_workspace *workspace, const cc_session *session,
                                    const char *user, cc_error *err);
-CC_MUST_USE bool cc_workspace_collect(cc_workspace *workspace, const cc_session *session, cc_error *err);
+CC_MUST_USE bool cc_workspace_collect(cc_workspace *workspace, const cc_session *session,
+                                      cc_error *err);
 
 /* Shows the patch's summary, if there is a patch, and applies it if the user says so. */
 CC_MUST_USE bool cc_workspace_offer(const cc_workspace *workspace, cc_error *err);
