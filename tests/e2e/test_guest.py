@@ -4,11 +4,11 @@ import time
 from link_client import frame
 from sandbox_case import SandboxCase, hostile
 
-# Each line prints a word only if it gets through. The first two are controls, and must.
+# Each line prints a word only if it gets through. The controls must.
 ATTEMPTS = r"""
 try() { word=$1; shift; ( "$@" ) >/dev/null 2>&1 && echo "$word"; }
 mkdir /mnt/a /mnt/b -p
-try control-mount mount -t tmpfs tmpfs /mnt/a
+try mount mount -t tmpfs tmpfs /mnt/a
 try control-mknod mknod /mnt/a/fifo p
 grep -Eq 'sev-guest|tdx_guest' /proc/misc && echo control-device-exists
 minor=$(awk '/sev-guest|tdx_guest/ { print $1 }' /proc/misc)
@@ -61,7 +61,7 @@ class Workload(SandboxCase):
     def test_its_root_reaches_no_report_interface(self):
         for self.tee in ("sim", "sim-tdx"):
             self.assertEqual(self.shell(ATTEMPTS, "--user", "root").stdout.decode().split(),
-                             ["control-mount", "control-mknod", "control-device-exists"])
+                             ["control-mknod", "control-device-exists"])
 
     def test_it_is_unprivileged_in_namespaces_of_its_own(self):
         done = self.shell("""

@@ -13,7 +13,8 @@ import unittest
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 RELEASE = "build/share/cc-sandbox/release"
-FILES = [f"{RELEASE}/kernel", f"{RELEASE}/kernel-sim", f"{RELEASE}/initramfs", "build/bin/cc-init"]
+FILES = [f"{RELEASE}/kernel", f"{RELEASE}/kernel-sim", f"{RELEASE}/initramfs", f"{RELEASE}/tools",
+         "build/bin/cc-init"]
 OTHER_ID = 54321
 
 
@@ -30,11 +31,14 @@ def copy_checkout(destination):
 
 
 def copy_unpacked_packages(home):
-    """CMake needs what ci/unpack-packages put in our cache. None of it goes into the guest."""
+    """What CMake needs, and the packages of the tools, which Debian may have replaced since."""
     cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
     if (cache / "cc-sandbox/unpack").is_dir():
         shutil.copytree(cache / "cc-sandbox/unpack", home / ".cache/cc-sandbox/unpack",
                         symlinks=True)
+    tools = pathlib.Path(subprocess.check_output(
+        [ROOT / "ci/debian-suite", "unpack", "trixie", "criu"], text=True).strip())
+    shutil.copytree(tools, home / ".cache/cc-sandbox/debian" / tools.name, symlinks=True)
 
 
 def become_another_user(home):

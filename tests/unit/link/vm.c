@@ -7,6 +7,7 @@
 
 static const char base[] =
     "{\"tee\":\"sim\",\"accel\":\"auto\",\"vmm\":\"qemu\",\"cpus\":2,\"memory_mib\":256,"
+    "\"scratch_mib\":0,"
     "\"host_data\":\"" HEX32 "\",\"debug\":false,\"cmdline\":\"quiet\",\"files\":{"
     "\"firmware\":" FILE_OF(1) ",\"kernel\":" FILE_OF(2) ",\"initramfs\":" FILE_OF(3) "}}";
 
@@ -24,6 +25,7 @@ static void every_field_survives_a_round_trip(void **state) {
         "{\"tee\":\"snp\",\"accel\":\"kvm\",\"vmm\":\"libvirt\",\"debug\":true}",
         "{\"tee\":\"tdx\",\"host_data\":\"" HEX32 "202122232425262728292a2b2c2d2e2f\"}",
         "{\"files\":{\"root\":" FILE_OF(68719476736) "}}",
+        "{\"scratch_mib\":65536,\"files\":{\"tools\":" FILE_OF(4096) "}}",
         "{\"simulation\":{\"vmpl\":3,\"old_tcb\":true,\"revoked\":false,\"interfaces\":\"ioctl\","
         "\"throttle\":7,\"large_certificates\":true}}",
     };
@@ -52,6 +54,8 @@ static void a_bad_description_names_its_fault(void **state) {
         {"{\"files\":{\"kernel\":{\"size\":-1}}}", "kernel size"},
         {"{\"files\":{\"initramfs\":{\"size\":268435457}}}", "initramfs size"},
         {"{\"files\":{\"root\":" FILE_OF(513) "}}", "multiple of 512"},
+        {"{\"files\":{\"tools\":" FILE_OF(513) "}}", "multiple of 512"},
+        {"{\"scratch_mib\":65537}", "scratch disk"},
         {"{\"tee\":\"sgx\"}", "sim-tdx"},
         {"{\"accel\":\"hvf\"}", "auto, kvm, tcg"},
         {"{\"cpus\":0}", "from 1 to 255"},

@@ -1,0 +1,2 @@
+set(control ${PROJECT_SOURCE_DIR}/guest-init/control)
+cc_fuzz_target(guest SOURCES guest.c ${control}/images.c ${control}/parts.c LIBRARIES cc_broker)
