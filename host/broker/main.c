@@ -6,6 +6,7 @@
 #include "common/secret.h"
 #include "host/broker/access/init.h"
 #include "host/broker/api/openapi.h"
+#include "host/broker/audit/bench.h"
 #include "host/broker/daemon.h"
 #include "host/broker/egress/bench.h"
 #include "host/home/home.h"
@@ -15,7 +16,7 @@ static const char help[] =
     "Usage: cc-broker [OPTION]...\n"
     "       cc-broker init [OPTION]...   set up TLS for a team; it has its own --help\n"
     "       cc-broker openapi            print the API's OpenAPI document\n"
-    "       cc-broker time-injection     take the samples of `cc-sandbox bench injection`\n"
+    "       cc-broker time-injection|time-audit-search   take samples for `cc-sandbox bench`\n"
     "Attests guests and releases secrets to them. Serves the API on $CC_HOME/broker.sock.\n"
     "cc-sandbox starts one when it needs it; run it yourself to keep it up or to set options.\n"
     "\n"
@@ -185,10 +186,12 @@ int main(int argc, char **argv) {
         CC_AUTO(json_t) *document = NULL;
         return cc_openapi_build(&document, &err) ? print_json(document) : complain(&err);
     }
-    if (argc == 2 && strcmp(argv[1], "time-injection") == 0) {
+    bool times_audit = argc == 2 && strcmp(argv[1], "time-audit-search") == 0;
+    if (times_audit || (argc == 2 && strcmp(argv[1], "time-injection") == 0)) {
         CC_AUTO(json_t) *samples = NULL;
         cc_path home;
-        return cc_home_find(&home, &err) && cc_egress_bench(home.text, &samples, &err)
+        return cc_home_find(&home, &err) &&
+                       (times_audit ? cc_audit_bench : cc_egress_bench)(home.text, &samples, &err)
                    ? print_json(samples)
                    : complain(&err);
     }

@@ -29,6 +29,9 @@ static const struct {
     {"file-transfer", cc_bench_file_transfer,
      "256 MiB up and down; the floor is the slower of the raw port and the guest's cipher"},
 
+    {"audit-search", cc_bench_audit_search,
+     "a secret's 20 uses among a million events; the floor is the same among a thousand"},
+
     {"idle-memory", cc_bench_idle_memory, "the broker's and launcher's, for each idle sandbox"},
 };
 

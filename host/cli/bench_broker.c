@@ -1,4 +1,5 @@
-/* The broker's program takes the samples, since it is its code that is measured. */
+/* Benchmarks without a VM. The broker's program takes the samples, since it is its code that is
+ * measured. */
 #include <sys/wait.h>
 
 #include "common/file.h"
@@ -10,14 +11,14 @@
 #define OUTPUT_MAX ((size_t)1 << 20)
 #define TIMEOUT_MS 600000
 
-static bool take_samples(json_t **samples, cc_error *err) {
+static bool take_samples(char *command, json_t **samples, cc_error *err) {
     cc_path program;
     CC_AUTO_CLOSE int reader = -1;
     CC_AUTO_CLOSE int writer = -1;
     CC_AUTO(cc_buffer) output = {0};
     pid_t pid = 0;
     if (!cc_path_beside_program("cc-broker", &program, err) || !cc_pipe(0, &reader, &writer, err) ||
-        !cc_spawn_detached((char *[]){program.text, "time-injection", NULL}, environ, ".",
+        !cc_spawn_detached((char *[]){program.text, command, NULL}, environ, ".",
                            (int[]){STDIN_FILENO, writer, STDERR_FILENO}, &pid, err)) {
         return false;
     }
@@ -45,11 +46,24 @@ bool cc_bench_injection(const cc_bench *bench, json_t **result, cc_error *err) {
     CC_AUTO(json_t) *samples = NULL;
     double ms = 0;
     double floor_ms = 0;
-    return take_samples(&samples, err) &&
+    return take_samples("time-injection", &samples, err) &&
            median_ms(json_object_get(samples, "injected"), &ms, err) &&
            median_ms(json_object_get(samples, "direct"), &floor_ms, err) &&
            cc_json_pack(result, err, "{s:f, s:f, s:f, s:o}", "ms", ms, "floor_ms", floor_ms,
                         "added_ms", ms - floor_ms, "summary",
                         json_sprintf("adds %.2f ms: %.2f ms, against %.2f ms for a direct request",
                                      ms - floor_ms, ms, floor_ms));
+}
+
+bool cc_bench_audit_search(const cc_bench *bench, json_t **result, cc_error *err) {
+    (void)bench;
+    CC_AUTO(json_t) *samples = NULL;
+    double ms = 0;
+    double floor_ms = 0;
+    return take_samples("time-audit-search", &samples, err) &&
+           median_ms(json_object_get(samples, "measured"), &ms, err) &&
+           median_ms(json_object_get(samples, "floor"), &floor_ms, err) &&
+           cc_json_pack(result, err, "{s:f, s:f, s:o}", "ms", ms, "floor_ms", floor_ms, "summary",
+                        json_sprintf("%.2f ms in a million events, against %.2f ms in a thousand",
+                                     ms, floor_ms));
 }
