@@ -33,6 +33,15 @@ static const struct {
      "a secret's 20 uses among a million events; the floor is the same among a thousand"},
 
     {"idle-memory", cc_bench_idle_memory, "the broker's and launcher's, for each idle sandbox"},
+
+    {"pause-resume", cc_bench_pause_resume,
+     "a process of 100 MiB; the floor is the channel's time for the same bytes"},
+
+    {"idle-resume", cc_bench_idle_resume,
+     "an idle shell, onto a pooled guest; the floor is bare QEMU's boot"},
+
+    {"snapshot-size", cc_bench_snapshot_size,
+     "what a small change in a large disk costs, and the broker's memory at two sizes"},
 };
 
 static const char usage[] = "Usage: cc-sandbox bench [NAME] [OPTION]... [--json]\n"

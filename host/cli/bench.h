@@ -25,6 +25,9 @@ cc_benchmark cc_bench_audit_search;
 cc_benchmark cc_bench_pooled_start;
 cc_benchmark cc_bench_idle_memory;
 cc_benchmark cc_bench_file_transfer;
+cc_benchmark cc_bench_pause_resume;
+cc_benchmark cc_bench_idle_resume;
+cc_benchmark cc_bench_snapshot_size;
 
 /* A new body for cc_session_open(). With `pooled`, the broker keeps a guest ready for the next such
  * request, once it has had one. Without, it boots one. */
@@ -32,6 +35,9 @@ CC_MUST_USE bool cc_bench_request(const cc_bench *bench, bool pooled, json_t **o
 
 /* Waits until the pool is full for those requests. */
 CC_MUST_USE bool cc_bench_await_pool(const cc_bench *bench, cc_error *err);
+
+/* The broker's resident size. Any thread may ask. */
+CC_MUST_USE bool cc_bench_broker_kib(const cc_bench *bench, double *kib, cc_error *err);
 
 /* Sorts `samples_ns`. */
 double cc_bench_median_ms(int64_t *samples_ns, size_t count);

@@ -90,6 +90,13 @@ static bool find_broker(const char *home, pid_t *pid, cc_error *err) {
     return true;
 }
 
+bool cc_bench_broker_kib(const cc_bench *bench, double *kib, cc_error *err) {
+    pid_t broker = 0;
+    *kib = 0;
+    return find_broker(cc_client_home(bench->client), &broker, err) &&
+           add_field(broker, "status", "\nVmRSS:", kib, err);
+}
+
 typedef struct {
     cc_session each[1 + SANDBOXES];
 } sessions;

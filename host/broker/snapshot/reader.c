@@ -34,6 +34,11 @@ bool cc_snapshot_read_manifest(cc_snapshot_reader *reader, const cc_object *root
            cc_snapshot_manifest_parse(cc_buffer_bytes(&reader->plain), out, err);
 }
 
+bool cc_snapshot_chunk_is_sound(cc_snapshot_reader *reader, const cc_object *chunk) {
+    cc_error ignored;
+    return fetch(reader, CC_OBJECT_CHUNK, chunk, CC_WINDOW_SIZE, &ignored);
+}
+
 /* How many of `blocks` follow one another from `first`. */
 static size_t run_length(const cc_blocks *blocks, size_t first) {
     size_t end = first;

@@ -19,6 +19,9 @@ void cc_snapshot_reader_drop(cc_snapshot_reader *reader);
 CC_MUST_USE bool cc_snapshot_read_manifest(cc_snapshot_reader *reader, const cc_object *root,
                                            cc_snapshot_manifest *out, cc_error *err);
 
+/* Whether the store still has that chunk, unchanged. */
+bool cc_snapshot_chunk_is_sound(cc_snapshot_reader *reader, const cc_object *chunk);
+
 typedef bool cc_snapshot_sink(void *context, uint64_t offset, cc_bytes bytes, cc_error *err);
 
 /* Gives `sink` each run of an extent's live blocks, whole. */

@@ -37,9 +37,6 @@ struct cc_store {
      * CC_ERR_NOT_FOUND, and a larger one CC_ERR_LIMIT. */
     bool (*get)(cc_store *store, const cc_object *object, cc_buffer *sealed, cc_error *err);
 
-    /* Whether it is there, with that size. */
-    bool (*has)(cc_store *store, const cc_object *object);
-
     /* What is missing already is no error to these two. */
     bool (*remove)(cc_store *store, const cc_object *object, cc_error *err);
     bool (*remove_all)(cc_store *store, const cc_snapshot_id *writer, cc_error *err);

@@ -67,13 +67,6 @@ static bool get(cc_store *store, const cc_object *object, cc_buffer *sealed, cc_
            cc_io_read_all(fd, object->size, CC_NEVER, sealed, err);
 }
 
-static bool has(cc_store *store, const cc_object *object) {
-    struct stat status;
-    CC_AUTO_CLOSE int fd = open_object(store, object, O_PATH);
-    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_size == object->size;
-}
-
 static bool remove_one(cc_store *store, const cc_object *object, cc_error *err) {
     char name[CC_OBJECT_NAME_TEXT_SIZE];
     CC_AUTO_CLOSE int writer = open_writer(store, object);
@@ -100,7 +93,7 @@ bool cc_store_open_folder(const char *path, cc_store **out, cc_error *err) {
     if (folder == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    *folder = (folder_store){.store = {put, sync_all, get, has, remove_one, remove_all, free_store},
+    *folder = (folder_store){.store = {put, sync_all, get, remove_one, remove_all, free_store},
                              .root = -1};
     CC_AUTO(cc_store) *store = &folder->store;
     if (!cc_path_format(&folder->path, err, "%s", path) || !cc_folder_make(path, 0700, err)) {

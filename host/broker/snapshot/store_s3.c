@@ -111,7 +111,6 @@ static bool prepare(const s3_store *s3, request *call, header_list **headers, cc
     return (SET(CURLOPT_HTTPGET, 1L) &&
             (!upload || (SET(CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body.len) &&
                          SET(CURLOPT_POSTFIELDS, (const char *)call->body.data))) &&
-            (strcmp(call->method, "HEAD") != 0 || SET(CURLOPT_NOBODY, 1L)) &&
             SET(CURLOPT_CUSTOMREQUEST, call->method) && SET(CURLOPT_HTTPHEADER, *headers) &&
             SET(CURLOPT_URL, cc_buffer_text(&call->url)) && SET(CURLOPT_WRITEDATA, call)) ||
            CC_FAIL(err, CC_ERR_INTERNAL, "cannot set up a request with libcurl");
@@ -188,16 +187,6 @@ static bool sync_all(cc_store *store, cc_error *err) {
 static bool get(cc_store *store, const cc_object *object, cc_buffer *sealed, cc_error *err) {
     CC_AUTO(request) call = {.method = "GET", .answer = sealed, .answer_max = object->size};
     return perform_on(s3_of(store), object, &call, err);
-}
-
-static bool has(cc_store *store, const cc_object *object) {
-    CC_AUTO(request) call = {.method = "HEAD"};
-    cc_error ignored;
-    curl_off_t size = -1;
-    return perform_on(s3_of(store), object, &call, &ignored) &&
-           curl_easy_getinfo(s3_of(store)->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &size) ==
-               CURLE_OK &&
-           size == object->size;
 }
 
 static bool remove_one(cc_store *store, const cc_object *object, cc_error *err) {
@@ -305,8 +294,8 @@ bool cc_store_open_s3(json_t *settings, cc_store **out, cc_error *err) {
     if (s3 == NULL) {
         return CC_FAIL_MEMORY(err);
     }
-    *s3 = (s3_store){.store = {put, sync_all, get, has, remove_one, remove_all, free_store},
-                     .prefix = ""};
+    *s3 =
+        (s3_store){.store = {put, sync_all, get, remove_one, remove_all, free_store}, .prefix = ""};
     CC_AUTO(cc_store) *store = &s3->store;
     if (!configure(s3, settings, err)) {
         return false;

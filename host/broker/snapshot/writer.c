@@ -83,7 +83,7 @@ static bool keep_chunk(cc_snapshot_writer *writer, cc_bytes plain, cc_object *ch
     if (options->find != NULL && !options->find(options->context, chunk, &found, err)) {
         return false;
     }
-    if (found && options->reader->store->has(options->reader->store, chunk)) {
+    if (found && cc_snapshot_chunk_is_sound(options->reader, chunk)) {
         return true;
     }
     return write_object(writer, CC_OBJECT_CHUNK, plain, chunk, err) &&

@@ -112,10 +112,12 @@ static void a_later_save_neither_shares_nor_delays_the_retired(void **fixture_st
     assert_reads_as_model(f, &third.reader, &third.sealed.root);
 }
 
-static void a_chunk_that_the_store_lost_is_written_again(void **fixture_state) {
+static void a_chunk_that_the_store_lost_or_spoilt_is_written_again(void **fixture_state) {
     SET_UP;
     whole_save(f, &state, "a", NULL, &first);
     assert_int_equal(unlink(object_path(f, &first.sealed.manifest.extents[2].chunk).text), 0);
+    ASSERT_OK(cc_file_write_existing(object_path(f, &first.sealed.manifest.extents[3].chunk).text,
+                                     cc_bytes_of_text("spoilt"), &err));
     whole_save(f, &state, "a", NULL, &second);
     assert_reads_as_model(f, &second.reader, &second.sealed.root);
 }
@@ -219,7 +221,7 @@ int main(void) {
         TEST(a_lineage_shares_chunks_and_the_rest_is_collected),
         TEST(the_collector_spares_what_a_running_save_shares),
         TEST(a_later_save_neither_shares_nor_delays_the_retired),
-        TEST(a_chunk_that_the_store_lost_is_written_again),
+        TEST(a_chunk_that_the_store_lost_or_spoilt_is_written_again),
         TEST(an_interrupted_save_leaves_the_last_whole_one),
         TEST(the_key_goes_with_the_last_snapshot),
         TEST(deleting_spares_a_sandbox_that_is_paused_there),
