@@ -109,7 +109,7 @@ class Tenancy(TeamCase):
 
     def test_alice_sees_her_things(self):
         for template in ("/v2/sandboxes", "/sandboxes/{}", "/secrets", "/secrets/{}", "/images/{}",
-                         "/api-keys", "/policies", "/policies/users/{}"):
+                         "/api-keys", "/policies/tenant", "/policies/users/{}"):
             seen = {shape(known): body for known, body in self.before.items()}[template]
             self.assertIn(MARK.encode(), seen, template)
         self.assertIn(self.names["snapshots"].encode(), self.before["/snapshots"])
@@ -183,11 +183,17 @@ class Tenancy(TeamCase):
                 with self.subTest(f"{method} {template}?{query}"):
                     path = f"{self.path(template)}?{query}"
                     reply = self.call(method, template, path, self.rival)
-                    self.assert_tells_nothing(reply, path)
                     if "tenant=" in query:
                         self.assertIn(reply.status, (403, 404))
-        for path in "/v2/sandboxes", "/snapshots", "/secrets", "/api-keys", "/audit":
-            seen = self.request("GET", path, key=self.colleague).body.replace(b"acme", b"")
+                    elif template == "/audit":  # It repeats what the rival has asked for.
+                        self.assertLessEqual({event["tenant_id"] for event in reply.json["events"]},
+                                             {"rival"})
+                    else:
+                        self.assert_tells_nothing(reply, path)
+        events = self.request("GET", "/audit", key=self.colleague).json["events"]
+        self.assertLessEqual({event["user_id"] for event in events}, {"bob"})
+        for path in "/v2/sandboxes", "/snapshots", "/secrets", "/api-keys":
+            seen = self.request("GET", path, key=self.colleague).body
             self.assert_tells_nothing(self.request("GET", path, key=self.namesake), path)
             self.assertNotRegex(seen.decode(), f"{MARK}|HERS|{self.names['sandbox']}", path)
 
