@@ -24,6 +24,9 @@ typedef struct {
 } subject;
 
 static void subject_drop(subject *self) {
+    if (self->session.client != NULL) {
+        cc_session_kill(&self->session, self->session.client);
+    }
     cc_session_drop(&self->session);
 }
 
@@ -35,19 +38,13 @@ static bool run(const subject *self, const char *script, cc_error *err) {
 /* A `memory_mib` of 0 is the default. */
 static bool open_subject(const cc_bench *bench, int memory_mib, bool pooled, subject *self,
                          cc_error *err) {
-    cc_session *session = &self->session;
     CC_AUTO(json_t) *request = NULL;
-    if (!cc_bench_request(bench, pooled, &request, err) ||
-        (memory_mib > 0 &&
-         json_object_update_missing_new(json_object_get(request, "cc"),
-                                        json_pack("{s:i}", "memoryMB", memory_mib)) != 0 &&
-         !CC_FAIL_MEMORY(err)) ||
-        !cc_client_call(bench->client, "POST", "/v2/sandboxes", NULL, json_incref(request),
-                        &session->handle, err)) {
-        return false;
-    }
-    session->id = cc_json_text(session->handle, "sandboxID");
-    return cc_session_client(session, &session->client, err);
+    return cc_bench_request(bench, pooled, &request, err) &&
+           (memory_mib == 0 ||
+            json_object_update_missing_new(json_object_get(request, "cc"),
+                                           json_pack("{s:i}", "memoryMB", memory_mib)) == 0 ||
+            CC_FAIL_MEMORY(err)) &&
+           cc_session_create(&self->session, request, err);
 }
 
 static bool timed_pause(const subject *self, bool memory, int64_t *elapsed_ns, cc_error *err) {

@@ -1,7 +1,6 @@
 /* cc-sandbox snapshot: create, ls, rm, rollback. */
 #include "host/cli/snapshot.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "host/cli/embedded.h"
@@ -76,54 +75,39 @@ bool cc_snapshot_command_post(cc_snapshot_command *command, const char *path, cc
 
 static bool create(cc_snapshot_command *command, cc_error *err) {
     return cc_snapshot_command_post(command, "/sandboxes/%s/snapshots", err) &&
-           (command->as_json ? cc_print_json(command->reply, err)
-                             : puts(cc_json_text(command->reply, "snapshotID")) >= 0);
-}
-
-static bool fetch_all(cc_snapshot_command *command, json_t *all, cc_error *err) {
-    const char *next = NULL;
-    do {
-        CC_AUTO(cc_buffer) path = {0};
-        CC_AUTO(json_t) *page = NULL;
-        if (!cc_buffer_printf(&path, err, "/snapshots") ||
-            !cc_query_add(&path, "sandboxID", command->words[0], err) ||
-            !cc_query_add(&path, "nextToken", next, err) ||
-            !cc_client_call(command->client, "GET", cc_buffer_text(&path), NULL, NULL, &page,
-                            err)) {
-            return false;
-        }
-        if (json_array_extend(all, page) != 0) {
-            return CC_FAIL(err, CC_ERR_MALFORMED, "the broker's reply is not a list");
-        }
-        next = cc_client_reply_header(command->client, "X-Next-Token");
-    } while (next != NULL);
-    return true;
+           (command->as_json
+                ? cc_print_json(command->reply, err)
+                : cc_print_line(err, "%s", cc_json_text(command->reply, "snapshotID")));
 }
 
 static bool list(cc_snapshot_command *command, cc_error *err) {
-    CC_AUTO(json_t) *all = json_array();
-    if (!fetch_all(command, all, err)) {
+    CC_AUTO(cc_buffer) path = {0};
+    CC_AUTO(json_t) *all = NULL;
+    if (!cc_buffer_printf(&path, err, "/snapshots") ||
+        !cc_query_add(&path, "sandboxID", command->words[0], err) ||
+        !cc_client_list(command->client, cc_buffer_text(&path), &all, err)) {
         return false;
     }
     if (command->as_json) {
         return cc_print_json(all, err);
     }
-    (void)printf("%-24s  %-20s  %-20s  %-6s  %9s  %-9s  %s\n", "SNAPSHOT", "SANDBOX", "CREATED",
-                 "KEEPS", "ADDED", "TEE", "NAME");
+    bool ok = cc_print_line(err, "%-24s  %-20s  %-20s  %-6s  %9s  %-9s  %s", "SNAPSHOT", "SANDBOX",
+                            "CREATED", "KEEPS", "ADDED", "TEE", "NAME");
     size_t i = 0;
     const json_t *snapshot = NULL;
     json_array_foreach (all, i, snapshot) {
         const json_t *cc = json_object_get(snapshot, "cc");
         const char *name = json_string_value(json_array_get(json_object_get(snapshot, "names"), 0));
-        (void)printf("%-24s  %-20s  %-20s  %-6s  %6.1f MB  %-9s  %s\n",
-                     cc_json_text(snapshot, "snapshotID"), cc_json_text(cc, "sandboxID"),
-                     cc_json_text(cc, "createdAt"),
-                     json_is_true(json_object_get(cc, "memory")) ? "all" : "disk",
-                     (double)cc_json_integer(cc, "storedBytes") / 1e6,
-                     json_is_true(json_object_get(cc, "simulated")) ? "simulated" : "hardware",
-                     name != NULL ? name : "-");
+        ok = ok && cc_print_line(err, "%-24s  %-20s  %-20s  %-6s  %6.1f MB  %-9s  %s",
+                                 cc_json_text(snapshot, "snapshotID"),
+                                 cc_json_text(cc, "sandboxID"), cc_json_text(cc, "createdAt"),
+                                 json_is_true(json_object_get(cc, "memory")) ? "all" : "disk",
+                                 (double)cc_json_integer(cc, "storedBytes") / 1e6,
+                                 json_is_true(json_object_get(cc, "simulated")) ? "simulated"
+                                                                                : "hardware",
+                                 name != NULL ? name : "-");
     }
-    return true;
+    return ok;
 }
 
 static bool remove_each(cc_snapshot_command *command, cc_error *err) {

@@ -1,12 +1,10 @@
 /* cc-sandbox image build: runs set-up commands in a sandbox, and keeps it as a sealed template. */
-#include <stdio.h>
 #include <string.h>
 
 #include "common/file.h"
 #include "common/io.h"
 #include "host/broker/snapshot/name.h"
-#include "host/cli/image.h"
-#include "host/cli/placement.h"
+#include "host/cli/sandbox_options.h"
 #include "host/cli/session.h"
 #include "host/cli/snapshot.h"
 
@@ -15,30 +13,24 @@
 
 static const char help[] =
     "Usage: cc-sandbox image build NAME [OPTION]...\n"
-    "Runs set-up commands in a new sandbox, in order, and keeps its files as a sealed template "
-    "for\n"
-    "--image NAME. Hosts cannot read it. `cc-sandbox snapshot` lists and removes it.\n"
+    "Runs set-up commands in a new sandbox, in order, and keeps its files as a sealed template\n"
+    "for --image NAME. Hosts cannot read it. `cc-sandbox snapshot` lists and removes it.\n"
     "\n"
-    "  --from IMAGE               an image or another template (default: $CC_IMAGE, or base)\n"
     "  --run COMMAND              a step, for sh -e\n"
     "  --file SCRIPT              a step, from a file\n"
     "  -u, --user NAME            who runs the steps\n"
-    "  -e, --env NAME=VALUE       a variable, which the template keeps\n"
-    "  --secret NAME              a secret, which sandboxes from the template hold too\n"
-    "  --allow HOST               what the steps may reach. The template does not keep this\n"
     "  --processes                keep what is still running too, such as a server\n"
     "  --timeout SECONDS          for all steps (3600)\n"
-    "  --json                     print the snapshot, not just its id\n" CC_PLACEMENT_HELP "\n"
+    "  --json                     print the snapshot, not just its id\n"
+    "The sandbox, whose --image may be another template. Its variables, secrets and path rules "
+    "are\n"
+    "kept, and what it may reach is not:\n" CC_SANDBOX_HELP "\n"
     "Example: cc-sandbox image build tools --run 'mkdir src' --run 'git init src'\n";
 
 enum {
-    OPTION_FROM = CC_OPTION_OWN,
-    OPTION_RUN,
+    OPTION_RUN = CC_OPTION_AFTER_SANDBOX,
     OPTION_FILE,
-    OPTION_SECRET,
-    OPTION_ALLOW,
     OPTION_PROCESSES,
-    OPTION_TIMEOUT,
     OPTION_JSON,
 };
 
@@ -56,75 +48,46 @@ static void build_drop(build *self) {
     json_decref(self->steps);
 }
 
-static bool append(json_t *list, json_t *text, const char *what, cc_error *err) {
-    return json_array_append_new(list, text) == 0 ||
-           CC_FAIL(err, CC_ERR_USAGE, "%s must be UTF-8 text", what);
-}
-
 static bool add_script(build *self, const char *path, cc_error *err) {
     CC_AUTO(cc_buffer) script = {0};
     return cc_file_read(path, SCRIPT_MAX, &script, err) &&
-           append(self->steps, json_stringn(cc_buffer_text(&script), script.len), path, err);
-}
-
-static bool add_variable(build *self, const char *text, cc_error *err) {
-    size_t len = strcspn(text, "=");
-    CC_AUTO_FREE char *name = strndup(text, len);
-    return name == NULL || text[len] != '=' ? CC_FAIL(err, CC_ERR_USAGE, "-e needs NAME=VALUE")
-                                            : cc_set_text(json_object_get(self->sandbox, "envVars"),
-                                                          name, text + len + 1, "a variable", err);
+           (strlen(cc_buffer_text(&script)) == script.len ||
+            CC_FAIL(err, CC_ERR_USAGE, "%s has a NUL byte, so it is not a script", path)) &&
+           cc_append_text(self->steps, cc_buffer_text(&script), path, err);
 }
 
 static bool apply_option(build *self, int option, cc_error *err) {
-    json_t *cc = json_object_get(self->sandbox, "cc");
     switch (option) {
-    case OPTION_FROM:
-        return cc_set_text(self->sandbox, "templateID", optarg, "--from", err);
     case OPTION_RUN:
-        return append(self->steps, json_string(optarg), "--run", err);
+        return cc_append_text(self->steps, optarg, "--run", err);
     case OPTION_FILE:
         return add_script(self, optarg, err);
     case 'u':
         self->user = optarg;
         return true;
-    case 'e':
-        return add_variable(self, optarg, err);
-    case OPTION_SECRET:
-        return append(json_object_get(cc, "secrets"), json_string(optarg), "--secret", err);
-    case OPTION_ALLOW:
-        return append(json_object_get(cc, "allow"), json_string(optarg), "--allow", err);
     case OPTION_PROCESSES:
         self->processes = true;
         return true;
-    case OPTION_TIMEOUT:
-        return cc_set_number(self->sandbox, "timeout", optarg, "--timeout", INT32_MAX, err);
     case OPTION_JSON:
         self->as_json = true;
         return true;
     default:
-        return cc_placement_option(cc, option, optarg, err);
+        return cc_sandbox_option(self->sandbox, option, optarg, err);
     }
 }
 
 static bool parse(build *self, int argc, char **argv, cc_error *err) {
     static const struct option known[] = {
-        CC_PLACEMENT_OPTIONS,
-        {"from", required_argument, NULL, OPTION_FROM},
+        CC_SANDBOX_OPTIONS,
         {"run", required_argument, NULL, OPTION_RUN},
         {"file", required_argument, NULL, OPTION_FILE},
         {"user", required_argument, NULL, 'u'},
-        {"env", required_argument, NULL, 'e'},
-        {"secret", required_argument, NULL, OPTION_SECRET},
-        {"allow", required_argument, NULL, OPTION_ALLOW},
         {"processes", no_argument, NULL, OPTION_PROCESSES},
-        {"timeout", required_argument, NULL, OPTION_TIMEOUT},
         {"json", no_argument, NULL, OPTION_JSON},
         {0},
     };
     self->steps = json_array();
-    if (!cc_json_pack(&self->sandbox, err, "{s:s*, s:i, s:{}, s:{s:[], s:[]}}", "templateID",
-                      getenv("CC_IMAGE"), "timeout", DEFAULT_TIMEOUT_S, "envVars", "cc", "secrets",
-                      "allow")) {
+    if (!cc_sandbox_options_new(DEFAULT_TIMEOUT_S, &self->sandbox, err)) {
         return false;
     }
     for (int option; (option = cc_next_option(argc, argv, ":e:u:", known, err)) != -1;) {
@@ -136,8 +99,7 @@ static bool parse(build *self, int argc, char **argv, cc_error *err) {
         return CC_FAIL(err, CC_ERR_USAGE, "usage: cc-sandbox image build NAME --run COMMAND...");
     }
     self->name = argv[optind];
-    return cc_snapshot_name_check(self->name, err) &&
-           cc_placement_finish(json_object_get(self->sandbox, "cc"), err);
+    return cc_snapshot_name_check(self->name, err) && cc_sandbox_options_finish(self->sandbox, err);
 }
 
 /* Standard output is kept for the result. */
@@ -166,11 +128,7 @@ static bool run_step(const build *self, const cc_session *session, size_t index,
 static bool run_build(const build *self, cc_error *err) {
     CC_AUTO(cc_session) session = {0};
     CC_AUTO(json_t) *snapshot = NULL;
-    bool ok = cc_prepare_image(cc_json_text(self->sandbox, "templateID"), err) &&
-              cc_session_open(&session, self->sandbox, err);
-    if (ok && json_is_true(json_object_get(json_object_get(session.handle, "cc"), "simulated"))) {
-        cc_say("the TEE is simulated: the host can read this sandbox and its secrets");
-    }
+    bool ok = cc_session_open(&session, self->sandbox, err);
     for (size_t i = 0; ok && i < json_array_size(self->steps); i++) {
         ok = run_step(self, &session, i, err);
     }
@@ -179,7 +137,7 @@ static bool run_build(const build *self, cc_error *err) {
                           json_pack("{s:s, s:b}", "name", self->name, "memory", self->processes),
                           &snapshot, err) &&
            (self->as_json ? cc_print_json(snapshot, err)
-                          : puts(cc_json_text(snapshot, "snapshotID")) >= 0);
+                          : cc_print_line(err, "%s", cc_json_text(snapshot, "snapshotID")));
 }
 
 int cc_command_image_build(int argc, char **argv) {

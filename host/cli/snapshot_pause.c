@@ -1,6 +1,4 @@
 /* cc-sandbox pause, resume and fork. */
-#include <stdio.h>
-
 #include "host/cli/snapshot.h"
 
 static const char pause_help[] =
@@ -60,8 +58,9 @@ static bool fork_sandbox(int argc, char **argv, cc_error *err) {
         if (sandbox == NULL) {
             failed++;
             cc_say("%s", cc_json_text(json_object_get(result, "error"), "message"));
-        } else if (!command.as_json) {
-            (void)puts(cc_json_text(sandbox, "sandboxID"));
+        } else if (!command.as_json &&
+                   !cc_print_line(err, "%s", cc_json_text(sandbox, "sandboxID"))) {
+            return false;
         }
     }
     return failed == 0 || CC_FAIL(err, CC_ERR_UNAVAILABLE, "%zu of %zu forks failed", failed, i);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "host/broker/envd/call.h"
 #include "host/broker/guest/scratch.h"
 #include "host/broker/guest/transfer.h"
 #include "host/broker/secrets/grants.h"
@@ -104,6 +105,13 @@ static bool copy_pieces(saving *self, cc_guest_save *source, cc_snapshot_writer 
     return false;
 }
 
+/* This lets a sandbox be saved whatever the API watches in it. But it also breaks off transfers of
+ * files, so it is only for one that is about to lose its streams anyway. */
+static bool quiesce(const saving *self, cc_error *err) {
+    return self->request->purpose != CC_SAVE_PAUSE || !self->request->memory ||
+           cc_call_quiesce(self->sandbox, err);
+}
+
 static bool transfer(saving *self, cc_error *err) {
     const cc_spec *spec = cc_sandbox_spec(self->sandbox);
     CC_AUTO(cc_snapshot_manifest) base = {0};
@@ -124,7 +132,7 @@ static bool transfer(saving *self, cc_error *err) {
         .max_stored = self->room};
     CC_AUTO(cc_snapshot_writer) *writer = NULL;
     CC_AUTO(cc_guest_save) source = {.stream = self->stream};
-    return cc_snapshot_writer_new(&options, &writer, err) &&
+    return cc_snapshot_writer_new(&options, &writer, err) && quiesce(self, err) &&
            cc_guest_save_begin(&source, self->request->memory, self->id.text,
                                base.part_count > 0 ? base.id.text : NULL, err) &&
            copy_pieces(self, &source, writer, err) &&
