@@ -1,0 +1,5 @@
+cc_fuzz_target(secret_settings SOURCES secret_settings.c LIBRARIES cc_broker)
+cc_fuzz_target(sigv4_request SOURCES sigv4_request.c LIBRARIES cc_broker)
+cc_fuzz_target(sts_reply SOURCES sts_reply.c LIBRARIES cc_broker)
+cc_fuzz_target(master_key_file SOURCES master_key_file.c LIBRARIES cc_broker)
+cc_fuzz_target(kbs_key SOURCES kbs_key.c LIBRARIES cc_broker)

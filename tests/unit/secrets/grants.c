@@ -1,0 +1,333 @@
+/* A secret through the life of sandboxes, on a real database and with no guest. */
+#include "host/broker/secrets/grants.h"
+
+#include "host/broker/kbs/session.h"
+#include "host/broker/policy/policy.h"
+#include "host/broker/secrets/lease.h"
+#include "host/broker/secrets/store.h"
+#include "host/broker/secrets/use.h"
+#include "tests/unit/unit.h"
+
+#define JSON(...) #__VA_ARGS__
+#define HOST "api.test"
+
+typedef struct {
+    cc_broker broker;
+    cc_store alice;
+    json_t *kept; /* What the helpers lend to a test. */
+} scene;
+
+static json_t *keep(scene *self, json_t *value) {
+    assert_int_equal(json_array_append_new(self->kept, value), 0);
+    return value;
+}
+
+static json_t *parse(scene *self, const char *text) {
+    return keep(self, json_loads(text, 0, NULL));
+}
+
+static int set_up(void **state) {
+    cc_error err;
+    scene *self = *state = calloc(1, sizeof *self);
+    assert_non_null(self);
+    cc_broker *broker = &self->broker;
+    broker->home = (cc_path){"/tmp/cc-secrets-test-XXXXXX"};
+    assert_non_null(mkdtemp(broker->home.text));
+    ASSERT_OK(cc_state_open(broker->home.text, &broker->state, &err));
+    ASSERT_OK(cc_renewals_new(&broker->renewals, &err));
+    self->alice = (cc_store){&broker->state, {"t", "alice", false}, true, {.tenant = "t"}};
+    self->kept = json_array();
+    return 0;
+}
+
+static int tear_down(void **state) {
+    cc_error err;
+    scene *self = *state;
+    json_decref(self->kept);
+    cc_renewals_free(self->broker.renewals);
+    cc_state_drop(&self->broker.state);
+    ASSERT_OK(cc_folder_remove(self->broker.home.text, &err));
+    free(self);
+    return 0;
+}
+
+static void create(scene *self, const char *body) {
+    cc_error err;
+    CC_AUTO(json_t) *description = NULL;
+    ASSERT_OK(cc_store_create(&self->alice, parse(self, body), &description, &err));
+}
+
+static void apply(scene *self, __typeof__(cc_store_update) *action, const char *body) {
+    cc_error err;
+    CC_AUTO(json_t) *description = NULL;
+    ASSERT_OK(action(&self->alice, "KEY", parse(self, body), &description, &err));
+}
+
+static void run_sql(scene *self, const char *sql) {
+    cc_error err;
+    ASSERT_OK(cc_database_run(self->broker.state.database, sql, json_array(), NULL, &err));
+}
+
+static cc_subject sandbox(const char *id, const char *user) {
+    return (cc_subject){.tenant = "t",
+                        .user = user,
+                        .sandbox = id,
+                        .lineage = id,
+                        .image = "base",
+                        .release = "r1",
+                        .tee = "snp"};
+}
+
+/* Gives the guest's variables, or NULL. */
+static json_t *start(scene *self, const cc_subject *subject, const char *wanted, cc_error *err) {
+    json_t *variables = keep(self, json_object());
+    CC_AUTO(json_t) *outcome = NULL;
+    assert_true(
+        cc_policy_admit(self->broker.state.database, subject, &(cc_policy_request){0}, err));
+    return cc_secrets_grant(&self->broker, subject, parse(self, wanted), err) &&
+                   cc_secrets_deliver(&self->broker, subject, variables, &outcome, err)
+               ? variables
+               : NULL;
+}
+
+static cc_subject fork_of(scene *self, const cc_subject *source, const char *id) {
+    cc_error err;
+    cc_subject child = *source;
+    child.sandbox = id;
+    ASSERT_OK(cc_policy_inherit(self->broker.state.database, source->sandbox, id, &err));
+    ASSERT_OK(cc_secrets_inherit(&self->broker, source->sandbox, id, &err));
+    return child;
+}
+
+/* The value that one request would carry, or else why none would. */
+static const char *use(scene *self, const cc_subject *subject) {
+    cc_error err = {.message = "unbound"};
+    CC_AUTO(cc_grants) *grants = NULL;
+    const char *value = err.message;
+    if (cc_grants_load(&self->broker, subject, &grants, &err)) {
+        const cc_binding *binding = cc_grants_bound(grants, HOST, 443, 0);
+        (void)(binding != NULL &&
+               cc_grants_use(grants, binding, &(cc_use){HOST, 443, "GET", "/", false}, &value,
+                             &err));
+    }
+    return json_string_value(keep(self, json_string(value)));
+}
+
+static void assert_refused(scene *self, const cc_subject *subject, const char *cause) {
+    const char *found = use(self, subject);
+    if (strstr(found, cause) == NULL) {
+        FAIL_TEST("expected \"%s\", found \"%s\"\n", cause, found);
+    }
+}
+
+static void versions_rotate_pin_and_are_revoked(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject latest = sandbox("latest", "alice");
+    cc_subject pinned = sandbox("pinned", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "one", "cc" : {"hosts" : ["api.test"]}}));
+    ASSERT_OK(start(self, &latest, JSON(["KEY"]), &err));
+    ASSERT_OK(start(self, &pinned, JSON(["OTHER=alice:key@1"]), &err));
+    apply(self, cc_store_update, JSON({"value" : "two"}));
+    assert_string_equal(use(self, &latest), "two");
+    assert_string_equal(use(self, &pinned), "one");
+
+    apply(self, cc_store_revoke, JSON({"version" : 2}));
+    assert_refused(self, &latest, "version 2 of the secret KEY was revoked");
+    assert_string_equal(use(self, &pinned), "one");
+    apply(self, cc_store_revoke, JSON({}));
+    apply(self, cc_store_update, JSON({"value" : "three"}));
+    assert_refused(self, &latest, "the secret KEY was revoked");
+    apply(self, cc_store_revoke, JSON({"undo" : true}));
+    assert_string_equal(use(self, &latest), "three");
+
+    CC_AUTO(cc_grants) *grants = NULL;
+    CC_AUTO(json_t) *hidden = NULL;
+    ASSERT_OK(cc_grants_load(&self->broker, &latest, &grants, &err));
+    ASSERT_OK(cc_grants_hidden(grants, &hidden, &err));
+    assert_true(json_equal(hidden, parse(self, JSON([ "one", "two", "three" ]))));
+}
+
+static void a_fork_has_the_placeholder_and_its_own_revocation(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject source = sandbox("source", "alice");
+    cc_subject other = sandbox("other", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "ghp_value", "cc" : {"hosts" : ["api.test"]}}));
+    const char *placeholder = cc_json_text(start(self, &source, JSON(["KEY"]), &err), "KEY");
+    assert_memory_equal(placeholder, "ghp_ccplaceholder", strlen("ghp_ccplaceholder"));
+    assert_string_not_equal(cc_json_text(start(self, &other, JSON(["KEY"]), &err), "KEY"),
+                            placeholder);
+
+    cc_subject child = fork_of(self, &source, "child");
+    CC_AUTO(cc_grants) *grants = NULL;
+    ASSERT_OK(cc_grants_load(&self->broker, &child, &grants, &err));
+    assert_string_equal(cc_grants_bound(grants, HOST, 443, 0)->placeholder, placeholder);
+    apply(self, cc_store_revoke, JSON({"sandboxID" : "child"}));
+    assert_refused(self, &child, "revoked for this sandbox");
+    assert_string_equal(use(self, &source), "ghp_value");
+    cc_subject grandchild = fork_of(self, &child, "grandchild");
+    assert_refused(self, &grandchild, "revoked for this sandbox");
+}
+
+static void a_budget_is_shared_by_all_or_by_a_lineage(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject first = sandbox("first", "alice");
+    cc_subject second = sandbox("second", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {"hosts" : ["api.test"]}}));
+    ASSERT_OK(start(self, &first, JSON(["KEY"]), &err));
+    ASSERT_OK(start(self, &second, JSON(["KEY"]), &err));
+    apply(self, cc_store_update, JSON({"cc" : {"budget" : {"requests" : 1}}}));
+    assert_string_equal(use(self, &first), "v");
+    assert_refused(self, &second, "budget of 1");
+
+    apply(self, cc_store_update, JSON({"cc" : {"budget" : {"requests" : 1, "perSandbox" : true}}}));
+    assert_string_equal(use(self, &first), "v");
+    assert_string_equal(use(self, &second), "v");
+    cc_subject child = fork_of(self, &first, "child");
+    cc_secrets_end(&self->broker, "first");
+    assert_refused(self, &child, "budget of 1");
+
+    apply(self, cc_store_update,
+          JSON({"cc" : {"budget" : {"requests" : 1, "seconds" : 1000000000}}}));
+    assert_string_equal(use(self, &child), "v");
+    assert_refused(self, &child, "try again in");
+    run_sql(self, "UPDATE secret_budgets SET period = period - 1");
+    assert_string_equal(use(self, &child), "v");
+}
+
+static void shares_and_demands_are_judged_at_each_use(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject early = sandbox("early", "bob");
+    cc_subject bob = sandbox("bob", "bob");
+    cc_subject stranger = sandbox("stranger", "alice");
+    stranger.tenant = "elsewhere";
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {"hosts" : ["api.test"]}}));
+    ASSERT_FAILS(start(self, &early, JSON(["KEY"]), &err), CC_ERR_NOT_FOUND, "no secret KEY");
+    apply(self, cc_store_update, JSON({"cc" : {"sharedWith" : ["*"]}}));
+    ASSERT_FAILS(start(self, &stranger, JSON(["KEY"]), &err), CC_ERR_NOT_FOUND, "no secret KEY");
+    ASSERT_OK(start(self, &bob, JSON(["KEY"]), &err));
+    assert_string_equal(use(self, &bob), "v");
+    ASSERT_FAILS(cc_secrets_grant_to_rule(&self->broker, &bob, "key", "bobs.test", &err),
+                 CC_ERR_UNTRUSTED, "not bound to bobs.test");
+
+    apply(self, cc_store_update, JSON({"cc" : {"demands" : {"releases" : ["r2"]}}}));
+    assert_refused(self, &bob, "r1 is not among the releases");
+    apply(self, cc_store_update, JSON({"cc" : {"demands" : null, "sharedWith" : ["carol"]}}));
+    assert_refused(self, &bob, "not shared with bob");
+}
+
+static void saved_state_with_a_released_value_goes_only_where_the_value_may(void **state) {
+    cc_error err;
+    scene *self = *state;
+    const cc_broker *broker = &self->broker;
+    cc_subject source = sandbox("source", "alice");
+    create(self, JSON({
+               "name" : "KEY",
+               "value" : "v",
+               "cc" : {"mode" : "release", "demands" : {"tees" : ["snp"]}}
+           }));
+    assert_string_equal(cc_json_text(start(self, &source, JSON(["KEY"]), &err), "KEY"), "v");
+    cc_subject child = fork_of(self, &source, "child");
+    cc_secrets_end(broker, "source");
+    ASSERT_OK(cc_secrets_restore(broker, &child, &err));
+
+    cc_subject changed = child;
+    changed.tee = "sim";
+    ASSERT_FAILS(cc_secrets_restore(broker, &changed, &err), CC_ERR_UNTRUSTED, "tees");
+    changed = child;
+    changed.user = "bob";
+    ASSERT_FAILS(cc_secrets_restore(broker, &changed, &err), CC_ERR_UNTRUSTED, "not shared");
+    apply(self, cc_store_update, JSON({"value" : "new", "cc" : {"mode" : "inject"}}));
+    ASSERT_FAILS(cc_secrets_restore(broker, &child, &err), CC_ERR_UNTRUSTED, "no longer released");
+    apply(self, cc_store_update, JSON({"cc" : {"mode" : "release"}}));
+    ASSERT_OK(cc_secrets_restore(broker, &child, &err));
+    apply(self, cc_store_revoke, JSON({"version" : 1}));
+    ASSERT_FAILS(cc_secrets_restore(broker, &child, &err), CC_ERR_UNTRUSTED, "version 1");
+}
+
+static void a_deleted_secret_guards_its_host_until_the_last_holder_ends(void **state) {
+    cc_error err;
+    scene *self = *state;
+    const char *body = JSON({"name" : "KEY", "value" : "v", "cc" : {"hosts" : ["api.test"]}});
+    cc_subject holder = sandbox("holder", "alice");
+    create(self, body);
+    ASSERT_OK(start(self, &holder, JSON(["KEY"]), &err));
+    ASSERT_OK(cc_store_remove(&self->alice, "KEY", &err));
+    create(self, body);
+    assert_refused(self, &holder, "was deleted");
+    cc_secrets_end(&self->broker, "holder");
+    CC_AUTO(json_t) *rows = NULL;
+    ASSERT_OK(
+        cc_database_run(self->broker.state.database,
+                        "SELECT id FROM secret_records UNION SELECT holder FROM secret_grants",
+                        json_array(), &rows, &err));
+    assert_int_equal(json_array_size(rows), 1);
+}
+
+static void editing_the_database_widens_nothing(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject alice = sandbox("alice", "alice");
+    cc_subject other = sandbox("other", "alice");
+    cc_subject bob = sandbox("bob", "bob");
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {"hosts" : ["api.test"]}}));
+    ASSERT_OK(start(self, &alice, JSON(["KEY"]), &err));
+    ASSERT_OK(start(self, &other, JSON([]), &err));
+    run_sql(self, "INSERT INTO secret_grants SELECT 'other', secret_id, lineage, sealed"
+                  " FROM secret_grants");
+    assert_refused(self, &other, "cannot open the grant");
+    assert_string_equal(use(self, &alice), "v");
+    run_sql(self, "UPDATE secret_records SET owner = 'bob'");
+    ASSERT_FAILS(start(self, &bob, JSON(["KEY"]), &err), CC_ERR_UNTRUSTED, "it was changed");
+    run_sql(self, "DELETE FROM secret_records");
+    assert_refused(self, &alice, "it was changed");
+}
+
+static void a_command_is_scrubbed_of_all_that_its_user_owns(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject alice = sandbox("alice", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "hunter2", "cc" : {}}));
+    CC_AUTO(cc_buffer) out = {0};
+    bool redacted = false;
+    ASSERT_OK(cc_secrets_scrub(&self->broker, &alice, "login hunter2!", &out, &redacted, &err));
+    assert_string_equal(cc_buffer_text(&out), "login [secret KEY]!");
+    assert_true(redacted);
+}
+
+static void kbs_sessions_expire_and_are_bounded(void **state) {
+    cc_error err;
+    scene *self = *state;
+    const cc_state *kept = &self->broker.state;
+    CC_AUTO(json_t) *ticket = NULL;
+    CC_AUTO(json_t) *read = NULL;
+    CC_AUTO(cc_buffer) text = {0};
+    ASSERT_OK(cc_kbs_ticket_new("snp", 1000, &ticket, &err));
+    ASSERT_OK(cc_kbs_ticket_write(kept, ticket, &text, &err));
+    ASSERT_FAILS(cc_kbs_ticket_read(kept, cc_buffer_bytes(&text), 1300, &read, &err),
+                 CC_ERR_UNTRUSTED, "expired");
+    ASSERT_OK(cc_kbs_ticket_read(kept, cc_buffer_bytes(&text), 1299, &read, &err));
+    run_sql(self, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4096)"
+                  " INSERT INTO kbs_sessions SELECT i, 1100, '' FROM n");
+    ASSERT_FAILS(cc_kbs_session_add(kept, ticket, ticket, 1050, &err), CC_ERR_LIMIT, "4096");
+    ASSERT_OK(cc_kbs_session_add(kept, ticket, ticket, 1150, &err));
+}
+
+int main(void) {
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(versions_rotate_pin_and_are_revoked),
+        TEST(a_fork_has_the_placeholder_and_its_own_revocation),
+        TEST(a_budget_is_shared_by_all_or_by_a_lineage),
+        TEST(shares_and_demands_are_judged_at_each_use),
+        TEST(saved_state_with_a_released_value_goes_only_where_the_value_may),
+        TEST(a_deleted_secret_guards_its_host_until_the_last_holder_ends),
+        TEST(editing_the_database_widens_nothing),
+        TEST(a_command_is_scrubbed_of_all_that_its_user_owns),
+        TEST(kbs_sessions_expire_and_are_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
