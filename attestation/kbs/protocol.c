@@ -3,6 +3,7 @@
 #include <jose/jose.h>
 #include <jose/openssl.h>
 #include <openssl/err.h>
+#include <openssl/rsa.h>
 #include <openssl/sha.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 
 #define RSA_ALGORITHM "RSA-OAEP-256"
 #define CIPHER "A256GCM"
+#define CIPHER_KEY_SIZE 32
 #define RSA_BITS_MIN 2048
 #define RSA_BITS_MAX 4096
 #define MEMBER_MAX 1024
@@ -70,6 +72,26 @@ static bool protect_header(json_t *jwe) {
                               json_object_del(jwe, "header") == 0);
 }
 
+/* Built against OpenSSL 3, libjose 11 lacks RSA-OAEP-256. */
+static bool wrap_with_rsa(json_t *jwe, const json_t *key, json_t *content_key, cc_error *err) {
+    CC_AUTO(EVP_PKEY) *public = jose_openssl_jwk_to_EVP_PKEY(NULL, key);
+    CC_AUTO(EVP_PKEY_CTX) *context = public == NULL ? NULL : EVP_PKEY_CTX_new(public, NULL);
+    CC_AUTO(cc_buffer) secret = {0};
+    uint8_t wrapped[RSA_BITS_MAX / 8];
+    size_t len = sizeof wrapped;
+    return cc_buffer_append_zeros(&secret, CIPHER_KEY_SIZE, err) &&
+           cc_random(secret.data, secret.len, err) && context != NULL &&
+           EVP_PKEY_encrypt_init(context) == 1 &&
+           EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_OAEP_PADDING) == 1 &&
+           EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) == 1 &&
+           EVP_PKEY_CTX_set_rsa_mgf1_md(context, EVP_sha256()) == 1 &&
+           EVP_PKEY_encrypt(context, wrapped, &len, secret.data, secret.len) == 1 &&
+           json_object_set_new(jwe, "encrypted_key", jose_b64_enc(wrapped, len)) == 0 &&
+           json_object_update_new(content_key, json_pack("{s:s, s:o}", "kty", "oct", "k",
+                                                         jose_b64_enc(secret.data, secret.len))) ==
+               0;
+}
+
 bool cc_kbs_encrypt(const json_t *key, cc_bytes value, json_t **jwe, cc_error *err) {
     CC_AUTO(json_t) *made = NULL;
     CC_AUTO(json_t) *content_key = json_object();
@@ -77,8 +99,11 @@ bool cc_kbs_encrypt(const json_t *key, cc_bytes value, json_t **jwe, cc_error *e
                       "enc", CIPHER)) {
         return false;
     }
-    if (!jose_jwe_enc_jwk(NULL, made, NULL, key, content_key) || !protect_header(made) ||
-        !jose_jwe_enc_cek(NULL, made, content_key, value.data, value.len)) {
+    bool wrapped =
+        cc_json_is(json_object_get(key, "alg"), RSA_ALGORITHM)
+            ? wrap_with_rsa(made, key, content_key, err)
+            : jose_jwe_enc_jwk(NULL, made, NULL, key, content_key) && protect_header(made);
+    if (!wrapped || !jose_jwe_enc_cek(NULL, made, content_key, value.data, value.len)) {
         return CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "cannot encrypt to tee-pubkey");
     }
     *jwe = CC_MOVE(made);

@@ -191,11 +191,11 @@ class Protocol(KbsCase):
         self.assert_error(self.fetch(cookie), 401, "not attested")
         self.assert_error(self.attest(other_cookie, body), 401, "not this session's")
         self.assert_error(self.attest(other_cookie, body | {"runtime-data": other["runtime-data"]}),
-                          401, "report data")
+                          401, "report-data is")
         swapped = body["runtime-data"] | {"tee-pubkey": EcKey().jwk}
-        self.assert_error(self.attest(cookie, body | {"runtime-data": swapped}), 401, "report data")
+        self.assert_error(self.attest(cookie, body | {"runtime-data": swapped}), 401, "report-data is")
         self.assert_error(self.attest(cookie, body | {"init-data": {"format": "toml", "body": "a"}}),
-                          401, "host data")
+                          401, "host-data is")
         token = self.attest(cookie, body).json["token"]
         self.assert_error(self.attest(cookie, body), 401, "used already")
         header, claims, signature = token.split(".")

@@ -21,7 +21,13 @@ from link_client import PATIENCE, is_running, wait_until
 from seaweed import ROLE, Seaweed, free_ports, signed_headers
 
 
-class SourceCase(EgressCase):
+class LongCase(EgressCase):
+    def api(self, *request):
+        self.cli("secret", "ls")  # The broker may have left for idleness.
+        return super().api(*request)
+
+
+class SourceCase(LongCase):
     def setUp(self):
         super().setUp()
         self.server = self.internet.https("api.test")
@@ -206,7 +212,6 @@ class GitHubApp(SourceCase):
     def test_a_real_sandboxs_token_is_revoked_at_a_pause_and_at_its_end(self):
         self.cli("broker", "stop")
         self.internet.configure(self.home)
-        self.cli("secret", "ls")
         sandbox = self.call("POST", "/v2/sandboxes", {"templateID": "busybox", "cc": {
             "tee": "sim", "secrets": ["KEY"], "allow": [self.server.rule]}})["sandboxID"]
         guest = self.guest(sandbox=sandbox)
@@ -224,7 +229,7 @@ class GitHubApp(SourceCase):
         return self.server.requests[-1].headers["Authorization"].removeprefix("Bearer ")
 
 
-class S3(EgressCase):
+class S3(LongCase):
     @classmethod
     def setUpClass(cls):
         cls.seaweed = cls.enterClassContext(Seaweed())
@@ -264,7 +269,8 @@ class S3(EgressCase):
                                 **{"x-amz-content-sha256": "UNSIGNED-PAYLOAD"})
         self.assertEqual(unsigned.status, 200, unsigned.text)
 
-        self.assert_denied(self.request(guest, "GET", "/bucket/u", key="AKIASTRANGER"), "")
+        self.assert_denied(self.request(guest, "GET", "/bucket/u", key="AKIASTRANGER"),
+                           "credential|AWS_ACCESS_KEY_ID")
         self.assert_denied(self.request(guest, "PUT", "/bucket/u", b"x", **{
             "x-amz-content-sha256": "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}), "signing of chunks")
         # The control: the server does check what the proxy signs.

@@ -3,6 +3,7 @@ import base64
 import json
 import os
 import pty
+import re
 import signal
 import sqlite3
 import subprocess
@@ -10,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from link_client import process_status
-from sandbox_case import SANDBOX, SandboxCase, hostile
+from sandbox_case import MANIFEST, SANDBOX, SandboxCase, hostile
 
 
 def traces(value, data):
@@ -42,7 +43,7 @@ class Secrets(SandboxCase):
         self.assertEqual(traces(secret, self.home_bytes()), 0)
         # Controls: the same search finds what is not hidden, in both places.
         self.assertGreater(traces(b"console=ttynull", record.read_bytes()), 0)
-        self.cli("secret", "set", "OTHER", "--host", secret, input=b"x")
+        self.cli("secret", "set", secret, input=b"x")
         self.assertGreater(traces(secret, self.home_bytes()), 0)
         for path in self.home.iterdir():
             self.assertEqual(path.stat().st_mode & 0o077, 0, path)
@@ -67,17 +68,17 @@ class Secrets(SandboxCase):
         os.kill(self.broker_pid(), signal.SIGKILL)
         done = self.shell('printf "%s|" "$LINES" "$LONG" "$SAVED" "$HIDDEN" "$UNNAMED"',
                           *(f"--secret={name}" for name in ("LINES", "LONG", "SAVED", "HIDDEN")))
-        self.assertEqual(done.stdout.split(b"|"),
-                         [*values.values(), b"on windows", b"cc-placeholder-HIDDEN", b"", b""])
+        self.assertEqual(re.sub(rb"(?<=cc-placeholder-)[0-9a-f]{32}", b"", done.stdout).split(b"|"),
+                         [*values.values(), b"on windows", b"cc-placeholder-", b"", b""])
         self.assertIn("HIDDEN is a placeholder", done.stderr)
 
     def test_listing_and_removing(self):
         secret = self.set_secret()
         self.cli("secret", "set", "KEY", "--host", "a.example", "--host", "b.example", input=b"k")
         listed = self.cli("secret", "ls", "--json").stdout
-        self.assertEqual([(item["name"], item["cc"]) for item in json.loads(listed)],
-                         [("KEY", {"mode": "inject", "hosts": ["a.example", "b.example"]}),
-                          ("TOKEN", {"mode": "release", "hosts": []})])
+        self.assertEqual([(item["name"], item["cc"]["mode"], item["cc"]["hosts"])
+                          for item in json.loads(listed)],
+                         [("KEY", "inject", ["a.example", "b.example"]), ("TOKEN", "release", [])])
         self.assertEqual(traces(secret, listed), 0)
         self.cli("secret", "rm", "TOKEN")
         self.assertRegex(self.cli("secret", "ls").stdout.decode(), r"^KEY +inject .*b.example\n$")
@@ -114,13 +115,24 @@ class Secrets(SandboxCase):
         self.assertNotEqual(process_status(self.broker_pid())["VmLck"], "0 kB")
 
     def test_editing_the_database_releases_nothing(self):
-        self.cli("secret", "set", "TOKEN", input=b"not for guests")
-        self.edit("UPDATE secrets SET mode = 'release'")
-        self.assert_refused("cannot open the secret TOKEN: it was changed", *self.rogue("honest"))
-        self.cli("secret", "rm", "TOKEN")
         self.set_secret("OTHER")
-        self.edit("UPDATE secrets SET name = 'TOKEN'")
+        self.edit("UPDATE secret_records SET name = 'TOKEN'")
         self.assert_refused("cannot open the secret TOKEN: it was changed", *self.rogue("honest"))
+        self.assertIn(b"damaged", self.cli("secret", "ls").stdout)
+        self.cli("secret", "rm", "TOKEN")
+
+    def test_demands_are_judged_against_the_attested_guest(self):
+        secret = self.set_secret()
+        self.cli("secret", "change", "TOKEN", "--demand-hardware")
+        self.assert_refused("demands real hardware")
+        levels = {product: {"snp": 1} for product in ("Milan", "Genoa", "Turin")}
+        self.cli("secret", "change", "TOKEN", "--allow-simulated", "--demand-tee", "sim",
+                 "--demand-image", "busybox", "--demand-release", MANIFEST["name"], "--demand-tcb",
+                 json.dumps(levels))
+        self.assertEqual(self.shell("echo $OTHER", "--secret", "OTHER=token").stdout, secret + b"\n")
+        self.cli("secret", "change", "TOKEN", "--demand-tcb",
+                 json.dumps({product: {"snp": 255} for product in levels}))
+        self.assert_refused("demands TCB level 255")
 
     def test_a_lost_or_wrong_master_key_loses_nothing(self):
         self.set_secret()
