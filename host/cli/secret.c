@@ -1,6 +1,5 @@
 /* cc-sandbox secret. */
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/file.h"
@@ -28,7 +27,7 @@ static const char help[] =
     "\n"
     "A sandbox that is run with --secret NAME gets a placeholder, unless:\n"
     "  --release              an attested sandbox gets the value itself\n"
-    "The broker puts the value in the placeholder's stead in Authorization or x-api-key, for:\n"
+    "The broker swaps the placeholder for the value in Authorization or x-api-key, for:\n"
     "  --host HOST[:PORT]     also *.NAME, or http://HOST to allow that without TLS\n"
     "  --preset NAME          github, npm, anthropic or openai: its hosts, without minting routes\n"
     "    --repo OWNER/NAME    github: a repository to allow; --ref refs/heads/NAME: one to push\n"
@@ -207,41 +206,35 @@ static bool remove_one(job *work, cc_error *err) {
     return call(work, "DELETE", "/secrets/%s", NULL, err) && cc_json_pack(&work->reply, err, "{}");
 }
 
-static void print_line(const json_t *secret) {
+static bool print_secret(const json_t *secret, cc_error *err) {
     const json_t *own = json_object_get(secret, "cc");
     const json_t *hosts = json_object_get(own, "hosts");
-    (void)printf(
-        "%-24s %-8s %-12s v%-3lld %s", cc_json_text(secret, "name"),
-        json_is_true(json_object_get(own, "revoked")) ? "revoked" : cc_json_text(own, "mode"),
-        cc_json_text(own, "owner"), json_integer_value(json_object_get(secret, "currentVersion")),
-        cc_json_text(secret, "updatedAt"));
+    CC_AUTO(cc_buffer) bound = {0};
     for (size_t i = 0; i < json_array_size(hosts); i++) {
-        (void)printf(" %s", json_string_value(json_array_get(hosts, i)));
+        if (!cc_buffer_printf(&bound, err, " %s", json_string_value(json_array_get(hosts, i)))) {
+            return false;
+        }
     }
-    (void)puts("");
+    bool revoked = json_is_true(json_object_get(own, "revoked"));
+    return cc_print_line(err, "%-24s %-8s %-12s v%-3lld %s%s", cc_json_text(secret, "name"),
+                         revoked ? "revoked" : cc_json_text(own, "mode"),
+                         cc_json_text(own, "owner"), cc_json_integer(secret, "currentVersion"),
+                         cc_json_text(secret, "updatedAt"), cc_buffer_text(&bound));
 }
 
 static bool list(job *work, cc_error *err) {
-    CC_AUTO(json_t) *all = json_array();
-    const char *next = NULL;
-    do {
-        CC_AUTO(cc_buffer) route = {0};
-        if (!cc_buffer_printf(&route, err, "/secrets") ||
-            !cc_query_add(&route, "nextToken", next, err) ||
-            !call(work, "GET", cc_buffer_text(&route), NULL, err)) {
+    CC_AUTO(cc_buffer) path = {0};
+    if (!cc_buffer_printf(&path, err, "/secrets") || !add_whom(work, &path, err) ||
+        !cc_embedded_connect(&work->client, err) ||
+        !cc_client_list(work->client, cc_buffer_text(&path), &work->reply, err)) {
+        return false;
+    }
+    bool as_json = json_object_get(work->options.general, "json") != NULL;
+    for (size_t i = 0; !as_json && i < json_array_size(work->reply); i++) {
+        if (!print_secret(json_array_get(work->reply, i), err)) {
             return false;
         }
-        if (json_array_extend(all, work->reply) != 0) {
-            return CC_FAIL_MEMORY(err);
-        }
-        next = cc_client_reply_header(work->client, "X-Next-Token");
-    } while (next != NULL);
-    bool as_json = json_object_get(work->options.general, "json") != NULL;
-    for (size_t i = 0; !as_json && i < json_array_size(all); i++) {
-        print_line(json_array_get(all, i));
     }
-    json_decref(work->reply);
-    work->reply = CC_MOVE(all);
     return true;
 }
 

@@ -99,8 +99,7 @@ static bool put(json_t *object, const char *key, json_t *value, cc_error *err) {
 
 static bool append(json_t *object, const char *key, const char *text, cc_error *err) {
     return (json_is_array(json_object_get(object, key)) || put(object, key, json_array(), err)) &&
-           (json_array_append_new(json_object_get(object, key), json_string(text)) == 0 ||
-            CC_FAIL(err, CC_ERR_USAGE, "an option's value is not UTF-8 text"));
+           cc_append_text(json_object_get(object, key), text, "an option's value", err);
 }
 
 static bool add_metadata(json_t *metadata, const char *text, cc_error *err) {

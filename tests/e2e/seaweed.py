@@ -78,7 +78,8 @@ class Seaweed:
                 {"Effect": "Allow", "Action": ["s3:*"], "Resource": [bucket, f"{bucket}/*"]}]}}],
             "roles": [{"roleName": "agent", "roleArn": ROLE, "attachedPolicies": ["bucket"],
                        "trustPolicy": {"Version": "2012-10-17", "Statement": [
-                           {"Effect": "Allow", "Principal": "*", "Action": ["sts:AssumeRole"]}]}}]}))
+                           {"Effect": "Allow", "Principal": "*",
+                            "Action": ["sts:AssumeRole"]}]}}]}))
 
     def _start(self, stack, program, folder):
         self._write_settings(folder)

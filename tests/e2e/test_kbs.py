@@ -81,8 +81,9 @@ class KbsCase(TeamCase):
         kbs = {"enabled": True, "requestsPerMinute": 10000,
                "simulatedCollateral": list(map(str, collateral))}
         cls.serve(kbs | ({"simulatedRoot": str(roots)} if cls.allows_simulation else {}))
-        cls.claims = {tee: json.loads(cls.home.run("cc-verify", "show", platform.evidence, "--json"))
-                      ["claims"] for tee, platform in cls.platforms.items()}
+        cls.claims = {
+            tee: json.loads(cls.home.run("cc-verify", "show", each.evidence, "--json"))["claims"]
+            for tee, each in cls.platforms.items()}
 
     @classmethod
     def serve(cls, kbs):
@@ -91,7 +92,8 @@ class KbsCase(TeamCase):
 
     def store(self, *options, measurement=None, simulated=True):
         self.home.cli("secret", "set", "DB", "--kbs", *options, *["--allow-simulated"] * simulated,
-                      "--measurement", measurement or self.claims["snp"]["measurement"], input=VALUE)
+                      "--measurement", measurement or self.claims["snp"]["measurement"],
+                      input=VALUE)
 
     def auth(self, tee="snp", version="0.4.0"):
         return self.request("POST", "/kbs/v0/auth",
@@ -134,8 +136,8 @@ class Protocol(KbsCase):
             for headers in self.session(key), {"Authorization": f"Bearer {self.token}"}:
                 reply = self.request("GET", "/kbs/v0/resource/default/owner/DB", headers=headers)
                 self.assertEqual(decrypt(key, reply.json), VALUE)
-        event = json.loads(self.home.cli("audit", "--json", "--tool", "kbs.release")
-                           .strip().splitlines()[-1])
+        key = self.home.cli("key", "create").strip()
+        event = self.request("GET", "/audit?tool=kbs.release", key=key).json["events"][0]
         self.assertEqual((event["measurement"], event["simulated"], event["secrets"]),
                          (self.claims["snp"]["measurement"], True, ["DB"]))
 
@@ -164,8 +166,7 @@ class Protocol(KbsCase):
     def test_tdx_needs_the_registers_that_cover_the_kernel(self):
         key, claims = EcKey(), self.claims["tdx"]
         cookie = self.session(key, "tdx")
-        options = ["--chip", claims["ppid"], "--rtmr1", claims["rtmr1"]] if "ppid" in claims else [
-            "--instance-key", thumbprint(key), "--rtmr1", claims["rtmr1"]]
+        options = ["--instance-key", thumbprint(key), "--rtmr1", claims["rtmr1"]]
         for more, detail in ([], "rtmr1 and rtmr2"), (["--rtmr2", "ab" * 48], '"rtmr2"'):
             self.store(*options, *more, measurement=claims["mr_td"])
             self.assert_error(self.fetch(cookie), 403, detail)
@@ -179,6 +180,11 @@ class Protocol(KbsCase):
         cookie = self.session(key)
         for path in "default/owner/PLAIN", "default/owner/NONE", "other/owner/DB", "default/x/DB":
             self.assert_error(self.fetch(cookie, path), 404, "no such secret for the KBS")
+        self.home.add_user("default", "gone")
+        self.store("--instance-key", thumbprint(key), "--for", "default/gone")
+        self.assertEqual(self.fetch(cookie, "default/gone/DB").status, 200)
+        self.home.cli("user", "rm", "gone")
+        self.assertEqual(self.fetch(cookie, "default/gone/DB").status, 404)
         self.assertIn("for the KBS", self.home.cli("run", "--tee", "sim", "--secret", "DB", "--",
                                                    "true", status=125))
 
@@ -193,9 +199,10 @@ class Protocol(KbsCase):
         self.assert_error(self.attest(other_cookie, body | {"runtime-data": other["runtime-data"]}),
                           401, "report-data is")
         swapped = body["runtime-data"] | {"tee-pubkey": EcKey().jwk}
-        self.assert_error(self.attest(cookie, body | {"runtime-data": swapped}), 401, "report-data is")
-        self.assert_error(self.attest(cookie, body | {"init-data": {"format": "toml", "body": "a"}}),
-                          401, "host-data is")
+        self.assert_error(self.attest(cookie, body | {"runtime-data": swapped}), 401,
+                          "report-data is")
+        init_data = {"init-data": {"format": "toml", "body": "a"}}
+        self.assert_error(self.attest(cookie, body | init_data), 401, "host-data is")
         token = self.attest(cookie, body).json["token"]
         self.assert_error(self.attest(cookie, body), 401, "used already")
         header, claims, signature = token.split(".")
@@ -215,8 +222,8 @@ class Protocol(KbsCase):
             self.assert_error(self.attest(cookie, changed), 400, "tee-pubkey must be")
         self.assert_error(self.attest(cookie, " " * (2 << 20)), 413, "")
         tdx_cookie, tdx = self.prepare(EcKey(), "tdx")
-        self.assert_error(self.attest(tdx_cookie, tdx | {"tee-evidence": body["tee-evidence"]}), 401,
-                          "snp")
+        self.assert_error(self.attest(tdx_cookie, tdx | {"tee-evidence": body["tee-evidence"]}),
+                          401, "snp")
 
     def test_cc_attest_fetches_it_on_azure(self):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))

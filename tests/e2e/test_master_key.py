@@ -2,6 +2,7 @@
 import base64
 import json
 import pty
+import re
 import shutil
 import socket
 import sqlite3
@@ -52,8 +53,8 @@ class Swtpm:
             assert connection.recv(100)[6:10] == bytes(4)
 
     def traffic(self):
-        lines = (self.folder / "traffic").read_text().splitlines()
-        return b"".join(bytes.fromhex(line) for line in lines if "_" not in line and ":" not in line)
+        text = (self.folder / "traffic").read_text()
+        return bytes.fromhex("".join(re.findall(r"(?m)^ *(?:[0-9A-F]{2} )+$", text)))
 
 
 class MasterKey(SandboxCase):
@@ -103,12 +104,9 @@ class MasterKey(SandboxCase):
         self.assertIn(f"{len(before)} values", self.rotate().stderr)
         self.assertEqual(self.opened_by(old), [])
         self.assertEqual(self.opened_by(self.key_file.read_bytes()[-32:]), before)
-        self.assertEqual(self.api_after_start("POST", f"{path}/connect", {"timeout": 60}), 201)
-        self.cli("audit", "verify")
-
-    def api_after_start(self, *request):
         self.cli("secret", "ls")
-        return self.api(*request)[0]
+        self.assertEqual(self.api("POST", f"{path}/connect", {"timeout": 60})[0], 201)
+        self.cli("audit", "verify")
 
     def test_a_rotation_that_was_cut_short_is_completed_or_abandoned(self):
         self.cli("broker", "stop")

@@ -85,7 +85,8 @@ class Vault(SourceCase):
                    "Vault stores a secret")
         self.vault("PUT", "sys/policies/acl/ci",
                    {"policy": 'path "secret/data/ci/*" { capabilities = ["read"] }'})
-        token = self.vault("POST", "auth/token/create", {"policies": ["ci"]})["auth"]["client_token"]
+        made = self.vault("POST", "auth/token/create", {"policies": ["ci"]})
+        token = made["auth"]["client_token"]
         reference = ["--url", f"http://127.0.0.1:{self.port}", "--vault", "ci/api", "--field"]
 
         self.store(*reference, "key", "--cache", "0", value=token)
@@ -144,7 +145,8 @@ class GitHub:
         self.minted, self.revoked = {}, []
 
     def check_jwt(self, jwt):
-        header, claims, signature = (base64.urlsafe_b64decode(f"{part}==") for part in jwt.split("."))
+        header, claims, signature = (base64.urlsafe_b64decode(f"{part}==")
+                                     for part in jwt.split("."))
         self.key.public_key().verify(signature, jwt.rpartition(".")[0].encode(), padding.PKCS1v15(),
                                      hashes.SHA256())
         claims = json.loads(claims)
@@ -176,15 +178,15 @@ class GitHubApp(SourceCase):
         self.github = GitHub()
         issuer = self.internet.http("127.0.0.1", self.github)
         self.store("--preset", "github", "--repo", "acme/app", "--github-app", "Iv1.app",
-                   "--installation", "42", "--permissions", '{"issues": "read"}', "--url", issuer.url,
-                   value=self.github.pem)
+                   "--installation", "42", "--permissions", '{"issues": "read"}', "--url",
+                   issuer.url, value=self.github.pem)
 
     def test_each_sandbox_and_fork_gets_one_token_for_the_presets_repositories(self):
         guest = self.start_guest()
         clients = [guest.client(self.server) for _ in range(6)]
         headers = {"Authorization": f"Bearer {guest.variables['KEY']}"}
         with ThreadPoolExecutor(6) as pool:
-            list(pool.map(lambda client: guest.fetch(self.server, self.path, headers, client=client),
+            list(pool.map(lambda each: guest.fetch(self.server, self.path, headers, client=each),
                           clients))
         token = self.sent(guest, self.path)
         self.assertEqual(self.github.minted,
@@ -280,7 +282,8 @@ class S3(LongCase):
     def test_a_role_is_assumed_for_the_sandbox(self):
         guest = self.start_guest("--aws-role", ROLE, "--url", self.seaweed.url)
         self.assert_stores(guest, "by-the-role")
-        self.assertEqual([event["outcome"] for event in self.events(tool="secret.mint")], ["success"])
+        self.assertEqual([event["outcome"] for event in self.events(tool="secret.mint")],
+                         ["success"])
         # The broker's own key may do this, and the role may not.
         self.assertIn("AccessDenied", self.request(guest, "PUT", "/another-bucket").text)
         self.assertEqual(self.seaweed.request("PUT", "/another-bucket")[0], 200)

@@ -21,10 +21,11 @@ class Store(TeamCase):
         return reply.json
 
     def add(self, key, name, status=201, **more):
-        return self.call(key, "POST", "/secrets", {"name": name, "value": "hunter2", **more}, status)
+        body = {"name": name, "value": "hunter2", **more}
+        return self.call(key, "POST", "/secrets", body, status)
 
-    def secret(self, *arguments, **options):
-        return json.loads(self.home.cli("secret", arguments[0], "--json", *arguments[1:], **options))
+    def secret(self, action, *arguments, **options):
+        return json.loads(self.home.cli("secret", action, "--json", *arguments, **options))
 
     def test_e2bs_calls(self):
         made = self.add(self.alice, "Stripe-Key", metadata={"team": "pay"})
@@ -43,7 +44,7 @@ class Store(TeamCase):
         for method, body in ("GET", None), ("POST", {"value": "x"}), ("DELETE", None):
             self.call(self.alice, method, "/secrets/stripe-key", body, 404)
 
-    def test_pages_skip_what_is_anothers(self):
+    def test_pages_leave_out_other_users_secrets(self):
         names = [f"page-{number:03}" for number in range(135)]
         for name in names:
             self.add(self.key, name)
@@ -123,7 +124,6 @@ class Store(TeamCase):
 
     def test_bad_settings_are_refused_and_change_nothing(self):
         made = self.add(self.key, "steady", cc={"hosts": ["a.test"]})
-        vault = {"type": "vault", "path": "a", "field": "b"}
         for body, message in [
                 ({"value": "hunter2\r\nX: y"}, "line break"), ({"value": ""}, "1 to 65536"),
                 ({"metadata": {"a": 1}}, "metadata"), ({"cc": {"host": "a"}}, "settings are"),
@@ -142,7 +142,7 @@ class Store(TeamCase):
         self.assertEqual(self.call(self.key, "GET", "/secrets/steady"), made)
         self.add(self.key, "sec_reserved", 400)
         for options, message in [
-                (["--vault", vault["path"], "--field", "b", "--url", "http://vault.test"], "https"),
+                (["--vault", "a", "--field", "b", "--url", "http://vault.test"], "https"),
                 (["--command", "echo"], "absolute"), (["--aws-role", "arn:x"], "need sigv4"),
                 (["--github-app", "1", "--installation", "2"], "github preset"),
                 (["--kbs", "--measurement", "ab" * 48], "instance key or a chip"),

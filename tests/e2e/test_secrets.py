@@ -129,7 +129,8 @@ class Secrets(SandboxCase):
         self.cli("secret", "change", "TOKEN", "--allow-simulated", "--demand-tee", "sim",
                  "--demand-image", "busybox", "--demand-release", MANIFEST["name"], "--demand-tcb",
                  json.dumps(levels))
-        self.assertEqual(self.shell("echo $OTHER", "--secret", "OTHER=token").stdout, secret + b"\n")
+        self.assertEqual(self.shell("echo $OTHER", "--secret", "OTHER=token").stdout,
+                         secret + b"\n")
         self.cli("secret", "change", "TOKEN", "--demand-tcb",
                  json.dumps({product: {"snp": 255} for product in levels}))
         self.assert_refused("demands TCB level 255")

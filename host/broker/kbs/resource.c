@@ -1,12 +1,14 @@
 #include "host/broker/kbs/resource.h"
 
 #include "attestation/kbs/protocol.h"
+#include "host/broker/access/accounts.h"
 #include "host/broker/kbs/terms.h"
 #include "host/broker/secrets/permit.h"
 #include "host/broker/secrets/sources/source.h"
 
 static bool find(const cc_state *state, const cc_kbs_path *path, cc_stored *out, cc_error *err) {
     bool found =
+        cc_user_find(state->database, path->tenant, path->owner, &(cc_caller){0}, err) &&
         cc_stored_find(state, &(cc_viewer){path->tenant, path->owner, false}, path->name, out, err);
     if (!found && err->code == CC_ERR_SYSTEM) {
         return false;

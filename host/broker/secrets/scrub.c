@@ -29,20 +29,23 @@ bool cc_scrub_learn(json_t *known, const cc_stored *record, const json_t *grant,
            learn_each(known, record, json_object_get(grant, "leases"), err);
 }
 
-/* Sets names[i] for each byte of `text` that is part of `value`. */
-static void mark(const char *text, const char *value, const char *name, const char **names) {
+/* Sets names[i] for each of the first `shown` bytes of `text` that is part of `value`. */
+static void mark(const char *text, size_t shown, const char *value, const char *name,
+                 const char **names) {
     size_t len = strlen(value);
+    const char *end = text + strnlen(text, shown + len - 1);
     size_t marked = 0;
-    for (const char *at = text; (at = strstr(at, value)) != NULL; at++) {
+    for (const char *at = text;
+         marked < shown && (at = memmem(at, (size_t)(end - at), value, len)) != NULL; at++) {
         size_t start = (size_t)(at - text);
-        for (marked = MAX(marked, start); marked < start + len; marked++) {
+        for (marked = MAX(marked, start); marked < MIN(start + len, shown); marked++) {
             names[marked] = name;
         }
     }
 }
 
 bool cc_scrub(json_t *known, const char *text, cc_buffer *out, bool *redacted, cc_error *err) {
-    size_t len = strlen(text);
+    size_t len = strnlen(text, CC_SCRUB_MAX);
     CC_AUTO_FREE const char **names = calloc(len + 1, sizeof *names);
     if (names == NULL) {
         return CC_FAIL_MEMORY(err);
@@ -50,7 +53,7 @@ bool cc_scrub(json_t *known, const char *text, cc_buffer *out, bool *redacted, c
     const char *value = NULL;
     json_t *name = NULL;
     json_object_foreach (known, value, name) {
-        mark(text, value, json_string_value(name), names);
+        mark(text, len, value, json_string_value(name), names);
     }
     for (size_t start = 0, end = 0; start < len; start = end) {
         bool hidden = names[start] != NULL;

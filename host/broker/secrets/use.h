@@ -73,9 +73,9 @@ CC_MUST_USE bool cc_grants_sign(cc_grants *grants, const cc_binding *binding, co
  * every secret that is not released. Ask after cc_grants_use(), which may mint. */
 CC_MUST_USE bool cc_grants_hidden(const cc_grants *grants, json_t **values, cc_error *err);
 
-/* Append `text` with "[secret NAME]" in place of each value, and set *redacted if there was one.
- * The first knows the sandbox's secrets, released ones too. The second, for commands, also knows
- * the others that its user owns. */
+/* For the audit log: append the first 8 KiB of `text`, with "[secret NAME]" in place of each value,
+ * and set *redacted if there was one. The first knows the sandbox's secrets, released ones too. The
+ * second, for commands, also knows the others that its user owns. */
 CC_MUST_USE bool cc_grants_scrub(const cc_grants *grants, const char *text, cc_buffer *out,
                                  bool *redacted, cc_error *err);
 CC_MUST_USE bool cc_secrets_scrub(const cc_broker *broker, const cc_subject *subject,

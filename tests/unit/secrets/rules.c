@@ -169,6 +169,12 @@ static void scrubbing_leaves_no_part_of_values_that_overlap(void **state) {
     ASSERT_OK(cc_scrub(known, "-abcdef-xyxyx", &out, &redacted, &err));
     assert_true(redacted);
     assert_string_equal(cc_buffer_text(&out), "abc -[secret A]-[secret C]");
+
+    char cut[CC_SCRUB_MAX + 3] = "";
+    memset(cut, '-', CC_SCRUB_MAX - 2);
+    memcpy(cut + CC_SCRUB_MAX - 2, "abcd", sizeof "abcd");
+    ASSERT_OK(cc_scrub(known, cut, &out, &redacted, &err));
+    assert_string_equal(strrchr(cc_buffer_text(&out), '-'), "-[secret A]");
 }
 
 int main(void) {
