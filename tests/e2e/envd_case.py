@@ -9,6 +9,7 @@ import unittest
 import urllib.parse
 
 from link_client import BIN, PATIENCE, wait_until
+from openapi_check import check_reply
 from sandbox_case import SandboxCase
 
 
@@ -49,10 +50,12 @@ class Broker(SandboxCase):
         self.addCleanup(reply.close)
         return reply
 
-    def request(self, *arguments, **options):
+    def request(self, method, path, *more):
         """The status, and the body, parsed if it is JSON."""
-        with self.open_request(*arguments, **options) as reply:
+        with self.open_request(method, path, *more) as reply:
             data = reply.read()
+        if path != "/health":  # The document has the broker's own.
+            check_reply(method, path, reply.status, reply.getheader("Content-Type"), data)
         is_json = reply.getheader("Content-Type") == "application/json"
         return reply.status, json.loads(data) if is_json else data
 
@@ -95,17 +98,22 @@ class Stream:
 
 
 class Sandbox:
-    def __init__(self, broker, **request):
+    def __init__(self, broker, cc={}, **request):
         self.broker = broker
         status, handle = broker.request(
-            "POST", "/sandboxes", {"templateID": "busybox", "timeout": 3600, **request},
+            "POST", "/sandboxes", {"templateID": "busybox", "timeout": 3600, **request,
+                                   "cc": {"bootTimeout": PATIENCE, **cc}},
             {"X-API-Key": broker.key})
         assert status == 201, handle
         self.id, self.token = handle["sandboxID"], handle["envdAccessToken"]
         self.headers = {"E2b-Sandbox-Id": self.id, "X-Access-Token": self.token}
 
+    def control(self, method, action="", body=None):
+        return self.broker.request(method, f"/sandboxes/{self.id}{action}", body,
+                                   {"X-API-Key": self.broker.key})
+
     def kill(self):
-        self.broker.request("DELETE", f"/sandboxes/{self.id}", None, {"X-API-Key": self.broker.key})
+        self.control("DELETE")
 
     def process(self, method, **message):
         return self.broker.request("POST", f"/process.Process/{method}", message, self.headers)

@@ -1,5 +1,6 @@
 """envd's process service, on the wire, against real guests."""
 import base64
+import select
 import threading
 from http.client import IncompleteRead
 
@@ -154,6 +155,43 @@ class Commands(EnvdCase):
         self.assertEqual(end.get("exitCode"), 0, end)
         self.assertTrue(seen + rest == numbers(count))
         self.assertEqual(box.run("cat crash"), "ran\n")
+
+    def test_readers_and_watchers_last_through_a_snapshot_and_a_pause(self):
+        box = self.new_sandbox()
+        box.run("mkdir seen")
+        watcher = box.files("CreateWatcher", path="seen")[1]
+        watch = box.stream("/filesystem.Filesystem/WatchDir", {"path": "seen"})
+        self.assertEqual(watch.next(), {"start": {}})
+        stream = box.start("read go; echo one; read go; seq 3; touch seen/last")
+        chosen = {"pid": stream.event("start")["pid"]}
+        self.assertEqual(box.control("POST", "/snapshots", {})[0], 201)
+        box.process("SendInput", process=chosen, input={"stdin": text(b"\n")})
+        self.assertEqual(stream.data(), b"one\n")
+        wait_until(lambda: not box.run("touch seen/first") and
+                   select.select([watch.reply], [], [], 1)[0], "the watch goes on")
+        self.assertEqual(watch.next()["filesystem"]["name"], "first")
+        self.assertEqual(box.control("POST", "/pause", {})[0], 204)
+        self.assertRaises((IncompleteRead, ConnectionError), stream.next)
+        self.assertEqual(box.control("POST", "/connect", {"timeout": 3600})[0], 201)
+        self.assertEqual(box.files("GetWatcherEvents", **watcher)[0], 200)
+        box.process("SendInput", process=chosen, input={"stdin": text(b"\n")})
+        self.assertEqual(box.connect({"process": chosen}).finish()[0], numbers(3))
+        events = box.files("GetWatcherEvents", **watcher)[1]["events"]
+        self.assertEqual(events[0], {"name": "last", "type": "EVENT_TYPE_CREATE"})
+
+    def test_signals_work_when_the_workload_is_out_of_processes(self):
+        box = self.new_sandbox(cc={"memoryMB": 192})
+        stream = box.start("(while :; do read x <&3 & done) 3<&0 2>/dev/null; echo full; read x")
+        chosen = {"pid": stream.event("start")["pid"]}
+        self.assertEqual(stream.data(), b"full\n")
+        while "error" not in (message := box.start("exec sleep 1000").next()):
+            pass  # It took one of the last places.
+        self.assertEqual(message["error"]["code"], "resource_exhausted")
+        self.assertIn("out of processes", message["error"]["message"])
+        self.assertEqual(box.files("Stat", path="/")[0], 429)
+        box.process("SendSignal", process=chosen, signal=9, cc={"group": True})
+        self.assertEqual(stream.finish()[1]["status"], "signal: killed")
+        self.assertEqual(box.run("echo alive"), "alive\n")
 
     def test_a_killed_sandbox_cuts_streams_and_answers_502(self):
         box = self.new_sandbox()

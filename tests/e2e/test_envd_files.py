@@ -103,8 +103,9 @@ class Files(EnvdCase):
         wait_until(lambda: workers() == 0, "the worker has ended")
 
     def test_a_full_disk_is_507(self):
-        box = self.new_sandbox(cc={"diskMB": 32})
-        status, error = box.upload("full", bytes(40 << 20))
+        box = self.new_sandbox(cc={"diskMB": 64})
+        box.run("touch spare; fallocate -l 1M spare; touch full; fallocate -l 64M full; rm spare")
+        status, error = box.upload("more", bytes(8 << 20))
         self.assertEqual((status, error["code"]), (507, 507))
         self.assertEqual(box.files("Remove", path="full")[0], 200)
         self.assertEqual(box.upload("fits", b"x")[0], 200)

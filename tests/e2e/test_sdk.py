@@ -12,6 +12,9 @@ TESTS = Path(__file__).resolve().parent.parent
 
 class Sdk(EnvdCase):
     def test_commands_files_terminals_watches_and_ports(self):
+        if not shutil.which("node") or subprocess.run(
+                ["node", "-e", "process.exit(+(parseInt(process.versions.node) < 20))"]).returncode:
+            raise unittest.SkipTest("E2B's SDK needs Node.js 20 or later")
         tools = subprocess.run([TESTS / "tools", "npm", TESTS / "sdk"], capture_output=True,
                                text=True)
         if tools.returncode == 3:

@@ -197,6 +197,7 @@ static bool audit_start(const cc_rpc *rpc, const json_t *argv, cc_audit_ticket *
                           &event.redacted, err)) {
         return false;
     }
+    subject.user = exchange->caller.user; /* It may be an admin, in another's sandbox. */
     event.detail = cc_buffer_text(&scrubbed);
     return cc_audit_write(&exchange->broker->state, &event, ticket, err);
 }
