@@ -44,8 +44,7 @@ static bool create(const cc_team_arguments *given, cc_error *err) {
         return false;
     }
     return given->json ? cc_print_json(reply, err)
-                       : (puts(cc_json_text(reply, "key")) >= 0 && fflush(stdout) == 0) ||
-                             CC_FAIL_ERRNO(err, "cannot write to standard output");
+                       : cc_print_line(err, "%s", cc_json_text(reply, "key"));
 }
 
 static bool dispatch(const cc_team_arguments *given, cc_error *err) {

@@ -203,16 +203,17 @@ class AnotherNetwork(TeamCase):
     def setUpClass(cls):
         root = os.geteuid() == 0
         enter = ["nsenter", "--net", *([] if root else ["--user", "--preserve-credentials"]), "-t"]
-        mapped = [] if root else ["--map-current-user", "--keep-caps"]
-        near = cls.hold("unshare", "--net", *mapped)
+        near = cls.hold("unshare", "--net", *([] if root else ["--map-root-user"]))
         far = cls.hold(*enter, near, "unshare", "--net")
         for pid, *commands in [
                 (near, f"link add near type veth peer name far netns {far}",
                  "address add 192.0.2.1/24 dev near", "link set near up"),
                 (far, "address add 192.0.2.2/24 dev far", "link set far up")]:
             subprocess.run([*enter, pid, "ip", "-batch", "-"], input="\n".join(commands) + "\n",
-                           text=True, check=True)
-        cls.home, cls.user = cls.new_home([*enter, near]), cls.new_home([*enter, far])
+                           text=True, check=True, env={"PATH": f"{os.environ['PATH']}:/sbin"})
+        as_before = [] if root else ["unshare", f"--map-user={os.geteuid()}",
+                                     f"--map-group={os.getegid()}"]
+        cls.home, cls.user = (cls.new_home([*enter, pid, *as_before]) for pid in (near, far))
 
     def test_a_second_user_works_over_tls(self):
         made = json.loads(self.home.run("cc-broker", "init", "--json", "--name", "192.0.2.1",
