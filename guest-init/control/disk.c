@@ -43,8 +43,12 @@ typedef struct {
 
 static bool read_at(int fd, void *data, size_t len, uint64_t offset, cc_error *err) {
     errno = EIO; /* For a short read. */
-    return pread(fd, data, len, (off_t)offset) == (ssize_t)len ||
-           CC_FAIL_ERRNO(err, "cannot read the scratch disk");
+    if (pread(fd, data, len, (off_t)offset) == (ssize_t)len) {
+        return true;
+    }
+    return errno == EILSEQ
+               ? CC_FAIL(err, CC_ERR_UNTRUSTED, "the host has changed a block of the scratch disk")
+               : CC_FAIL_ERRNO(err, "cannot read the scratch disk");
 }
 
 static bool send_run(walk *self, cc_error *err) {

@@ -52,6 +52,9 @@ class ScratchDisk(EnvdCase):
         os.pwrite(self.disk, wrong, offset)
         self.assertRegex(self.sandbox.run(f"head -n1 {name} 2>&1; true"),
                          r"\Ahead: .*Input/output error\n\Z")
+        status, reply = self.broker.api("POST", f"/sandboxes/{self.sandbox.id}/pause",
+                                        {"memory": False})
+        self.assertIn("the host has changed a block", reply["message"], status)
         os.pwrite(self.disk, right, offset)
         self.assertEqual(self.sandbox.run(f"head -n1 {name}"), f"{text}\n")
 
