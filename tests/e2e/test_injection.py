@@ -65,7 +65,8 @@ class Places(InjectionCase):
         self.start("a+b/c=d&e f0123456789", header={"name": "X-Custom", "prefix": "Key "})
         for headers in {}, self.bearer, {"x-custom": f"Key {self.placeholder}"}:
             self.fetch("/", headers)
-            self.assertEqual((self.arrived("X-Custom"), self.arrived()), (f"Key {self.value}", None))
+            self.assertEqual(self.arrived("X-Custom"), f"Key {self.value}")
+            self.assertIsNone(self.arrived())
         self.assert_denied(self.fetch("/", {"X_Custom": "Key stranger"}), "no other credential")
 
         self.call("POST", "/secrets/KEY", {"cc": {"header": None, "basic": {"user": "robot"}}})
@@ -115,7 +116,8 @@ class Places(InjectionCase):
                              {"name": "BAD", "value": value, "cc": {"hosts": ["api.test"]}})
         self.assertEqual(status, 400)
         for headers in {"X-A": value}, {value: "a"}, {"Host": "evil.test"}:
-            answer = self.order(Guest(self), rules={"api.test": [{"transform": {"headers": headers}}]})
+            rules = {"api.test": [{"transform": {"headers": headers}}]}
+            answer = self.order(Guest(self), rules=rules)
             self.assertIn("network.rules for api.test", answer["error"])
 
     def test_e2b_rules_set_headers_within_the_bound_hosts(self):
@@ -183,12 +185,13 @@ class Strangers(InjectionCase):
         for query in "access_token=", "a=1;api_key=", "%74oken=", "X-Amz-Signature=", "key[]=":
             self.assert_denied(self.fetch(f"/?{query}{token}"), "no other credential")
         self.assertEqual(self.fetch(f"https://x:{token}@api.test/").status, 400)
-        self.assert_denied(self.sandbox.fetch(self.plain, "/", {"Authorization": token}), "no other")
+        self.assert_denied(self.sandbox.fetch(self.plain, "/", {"Authorization": token}),
+                           "no other credential")
         self.assert_denied(self.fetch(method="TRACE"), "TRACE")
         self.assertEqual(self.api_server.requests + self.plain.requests, [])
         self.assertNotIn(token, str(self.events()))
-        self.assertEqual(self.fetch("/?pageToken=a", {**self.bearer, "Idempotency-Key": "b"}).status,
-                         200)
+        harmless = self.fetch("/?pageToken=a", {**self.bearer, "Idempotency-Key": "b"})
+        self.assertEqual(harmless.status, 200)
 
     def test_a_bound_host_is_not_reached_unread(self):
         shell = self.internet.tcp("api.test")
@@ -316,7 +319,8 @@ class Echoes(InjectionCase):
             client = self.sandbox.client(self.api_server)
             client.request("GET", "/", headers=self.bearer)
             reply = client.getresponse()
-            for data, shown in (self.value[:9], self.value[:9]), (self.value, "*" * len(self.value)):
+            start = self.value[:9]
+            for data, shown in (start, start), (self.value, "*" * len(self.value)):
                 turns.put(f"data: {data}\n\n".encode())
                 self.assertEqual(reply.readline() + reply.readline(), f"data: {shown}\n\n".encode())
             turns.put(None)
@@ -374,9 +378,8 @@ class Echoes(InjectionCase):
         reply = client.getresponse()
         self.assertEqual(int(reply.getheader("X-Size")), count << 20)
         self.assertEqual(sum(map(len, iter(lambda: reply.read(1 << 20), b""))), count << 20)
-        with open(f"/proc/{self.rig.pid}/maps") as maps:
-            if "libasan" not in maps.read():  # It keeps what was freed.
-                self.assertLess(peak_kib() - before, 32 << 10)
+        if b"__asan_init" not in self.rig.args[0].read_bytes():  # ASan keeps what was freed.
+            self.assertLess(peak_kib() - before, 32 << 10)
 
     def test_a_connection_outlives_the_servers(self):
         self.start()
@@ -401,11 +404,10 @@ class Signing(InjectionCase):
                    sigv4={"region": "eu-west-1", "service": "sqs"})
 
         def send(key, body):
-            return self.fetch("/", {
-                "X-Amz-Date": "20260101T000000Z", "Range": "bytes=0-9",
-                "Authorization": f"AWS4-HMAC-SHA256 Credential={key}/20260101/eu-west-1/sqs/"
-                                 f"aws4_request, SignedHeaders=host;x-amz-date, Signature={'0' * 64}"},
-                method="POST", body=body)
+            signed = (f"AWS4-HMAC-SHA256 Credential={key}/20260101/eu-west-1/sqs/aws4_request, "
+                      f"SignedHeaders=host;x-amz-date, Signature={'0' * 64}")
+            return self.fetch("/", {"X-Amz-Date": "20260101T000000Z", "Range": "bytes=0-9",
+                                    "Authorization": signed}, method="POST", body=body)
 
         self.assertTrue(send(self.placeholder, b"Action=List").text.endswith("Action=List"))
         self.assertIn("Credential=AKIDEXAMPLE/", self.arrived())

@@ -43,8 +43,8 @@ class PackageManagers(NetworkCase):
 
     def test_pip_and_its_requests(self):
         self.sandbox.run(
-            f"cd /tmp && pip download --disable-pip-version-check --no-index {self.bound.url}/{WHEEL}"
-            " && sudo python3 -c 'from pip._vendor import requests; "
+            "cd /tmp && pip download --disable-pip-version-check --no-index "
+            f"{self.bound.url}/{WHEEL} && sudo python3 -c 'from pip._vendor import requests; "
             f"requests.get(\"{self.passed.url}\")'")
         self.assertEqual(self.bound.requests[0].headers["X-Key"], self.value)
         self.assertEqual(len(self.passed.requests), 1)
