@@ -10,17 +10,21 @@
  *   foreign     answers freshly, from a VM with host data that the broker never issued
  *   noise       sends random bytes as evidence
  *   babble      is honest, and then answers every call with the bytes of FOLDER/script
- * All that the broker says after the answer is saved, decrypted, in FOLDER/received. */
+ * The session and the first call that the broker sends are saved, decrypted, in FOLDER/received. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "common/channel/mux.h"
 #include "common/file.h"
+#include "common/handoff.h"
 #include "common/io.h"
+#include "guest-init/network/protocol.h"
 #include "host/launcher/processor.h"
+#include "host/link/messages.h"
 
 #define LINK STDIN_FILENO
 #define PATIENCE_MS 120000
@@ -30,6 +34,8 @@ typedef struct {
     cc_vm vm;
     cc_processor *processor;
     SSL *tls;
+    int call; /* For the first stream that is not the network's. */
+    unsigned egress_streams;
 } rogue;
 
 static void rogue_drop(rogue *self) {
@@ -105,40 +111,43 @@ static bool make_answer(const rogue *self, cc_challenge challenge, cc_buffer *ou
     return !is(self, "honest") || cc_file_replace("answer", cc_buffer_bytes(out), 0600, err);
 }
 
-/* Claims to be ready, and listens until the broker hangs up or makes its first call. */
-static bool overhear(const rogue *self, cc_error *err) {
-    CC_AUTO(cc_buffer) heard = {0};
-    (void)!cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
-    while (heard.len == 0 || memmem(heard.data, heard.len, "\"op\":", 5) == NULL) {
-        uint8_t record[16384];
-        size_t got = 0;
-        short events = 0;
-        if (SSL_read_ex(self->tls, record, sizeof record, &got) != 1 &&
-            (!cc_tls_would_block(self->tls, 0, &events, err) ||
-             !cc_io_wait(LINK, events, cc_deadline_in(PATIENCE_MS), err))) {
-            break;
-        }
-        if (!cc_buffer_append(&heard, (cc_bytes){record, got}, err)) {
-            return false;
-        }
+/* The far end of each stream stays open until this program ends. */
+static int accept_stream(void *context, cc_service service) {
+    rogue *self = context;
+    if (service != CC_SERVICE_EGRESS && is(self, "babble")) {
+        return open("script", O_RDONLY | O_CLOEXEC);
     }
-    return cc_file_replace("received", cc_buffer_bytes(&heard), 0600, err);
+    if (service != CC_SERVICE_EGRESS) {
+        return CC_MOVE_FD(self->call);
+    }
+    cc_error err;
+    int near = -1;
+    int far = -1;
+    bool first = self->egress_streams++ == 0;
+    return cc_socket_pair(SOCK_STREAM, &near, &far, &err) &&
+                   (!first || cc_frame_write(far, CC_EGRESS_TRUSTED, (cc_bytes){0}, CC_NEVER, &err))
+               ? near
+               : -1;
 }
 
-static int open_script(void *context, cc_service service) {
-    (void)context;
-    (void)service;
-    return open("script", O_RDONLY | O_CLOEXEC);
-}
-
-static bool babble(const rogue *self, cc_error *err) {
+/* Claims to be ready, and listens until the broker hangs up, or has made a first call that is not
+ * babbled at. */
+static bool serve(rogue *self, cc_error *err) {
     CC_AUTO(cc_mux) *mux = NULL;
+    CC_AUTO(cc_buffer) heard = {0};
     CC_AUTO(cc_buffer) storage = {0};
-    cc_frame session;
-    return cc_tls_receive(self->tls, CC_NEVER, &storage, &session, err) &&
-           cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err) &&
-           cc_mux_new(self->tls, open_script, NULL, &mux, err) &&
-           (cc_mux_run(mux, -1, CC_NEVER, err) || err->code == CC_ERR_UNAVAILABLE);
+    CC_AUTO_CLOSE int listener = -1;
+    cc_frame frame;
+    /* Unasked, so that a broker which skipped the session would go on. */
+    (void)!cc_tls_send(self->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
+    bool called = cc_tls_receive(self->tls, CC_NEVER, &heard, &frame, err) &&
+                  cc_socket_pair(SOCK_STREAM, &self->call, &listener, err) &&
+                  cc_mux_new(self->tls, accept_stream, self, &mux, err) &&
+                  cc_mux_run(mux, listener, CC_NEVER, err) &&
+                  cc_frame_read(listener, CC_LINK_FRAME_MAX, cc_deadline_in(PATIENCE_MS), &storage,
+                                &frame, err);
+    return (!called || cc_buffer_append(&heard, frame.payload, err)) &&
+           cc_file_replace("received", cc_buffer_bytes(&heard), 0600, err);
 }
 
 static bool run(rogue *self, cc_error *err) {
@@ -153,7 +162,7 @@ static bool run(rogue *self, cc_error *err) {
            cc_challenge_parse(frame.payload, &challenge, err) &&
            make_answer(self, challenge, &answer, err) &&
            cc_tls_send(self->tls, CC_OPENING_EVIDENCE, cc_buffer_bytes(&answer), CC_NEVER, err) &&
-           (is(self, "babble") ? babble(self, err) : overhear(self, err));
+           serve(self, err);
 }
 
 int main(int argc, char **argv) {
@@ -161,7 +170,7 @@ int main(int argc, char **argv) {
         (void)fputs("usage: rogue-guest MODE FOLDER\n", stderr);
         return 2;
     }
-    CC_AUTO(rogue) self = {.mode = argv[1]};
+    CC_AUTO(rogue) self = {.mode = argv[1], .call = -1};
     cc_error err;
     if (!run(&self, &err)) {
         (void)fprintf(stderr, "rogue-guest: %s\n", err.message);

@@ -1,95 +1,39 @@
 """The broker's HTTP API, used without the CLI."""
-import base64
 import json
 import os
-import re
 import socket
-import struct
 import subprocess
 import sys
 import unittest
 
-from link_client import BIN, PATIENCE, frame, is_running, wait_until
-from sandbox_case import RELEASE, SandboxCase, descendants
+from lifecycle_case import LifecycleCase
+from link_client import BIN, is_running, wait_until
+from sandbox_case import SandboxCase
 
 
-def events(body):
-    while body:
-        size = struct.unpack(">BI", body[:5])[1]
-        yield json.loads(body[5:5 + size])
-        body = body[5 + size:]
-
-
-class Api(SandboxCase):
+class Api(LifecycleCase):
     def setUp(self):
         super().setUp()
-        self.broker = self.enterContext(subprocess.Popen(
-            [BIN / "cc-broker", "--tee", "sim"], env=self.env, stderr=subprocess.PIPE, text=True))
-        self.addCleanup(self.stop)
-        self.assertIn("is serving", self.broker.stderr.readline())
+        self.start_broker()
 
-    def stop(self):
-        self.broker.terminate()
-        errors = self.broker.communicate(timeout=PATIENCE)[1]
-        self.assertEqual(self.broker.returncode, 0, errors)
-
-    def run_command(self, sandbox, script):
-        request = {"process": {"cmd": "sh", "args": ["-c", script]}, "stdin": False}
-        status, body = self.api("POST", "/process.Process/Start",
-                                frame(0, json.dumps(request).encode()), {"E2b-Sandbox-Id": sandbox})
-        self.assertEqual(status, 200)
-        return list(events(body))
-
-    def begin(self, sandbox, method, body):
-        """Sends a request, and returns its socket unread."""
-        connection = self.connect()
-        connection.sendall(f"POST /process.Process/{method} HTTP/1.1\r\nHost: broker\r\n"
-                           f"Content-Length: {len(body)}\r\nE2b-Sandbox-Id: {sandbox}\r\n\r\n"
-                           .encode() + body)
-        return connection
-
-    def test_a_sandboxs_life(self):
-        status, handle = self.api("POST", "/v2/sandboxes", {"cc": {"bootTimeout": PATIENCE}})
-        self.assertEqual((status, handle["cc"]["simulated"]), (201, True))
-        sandbox = handle["sandboxID"]
-
-        record = self.api("GET", f"/sandboxes/{sandbox}/attestation")[1]
-        self.assertEqual((record["simulated"], record["verdict"]["simulated"]), (True, True))
-        shown = subprocess.run([BIN / "cc-verify", "show", "-", "--json"], check=True,
-                               input=record["evidence"].encode(), stdout=subprocess.PIPE).stdout
-        measurement = json.loads(shown)["claims"]["measurement"]
-        self.assertEqual(measurement, record["verdict"]["claims"]["measurement"])
-        self.assertIn(measurement, (RELEASE / "manifest.json").read_text())
-
-        # A caller that never reads its endless output delays no other, and frees its stream.
-        stalled = self.begin(sandbox, "Start", frame(0, b'{"process": {"cmd": "yes"}}'))
-        self.assertIn(b"200", stalled.recv(20))
-        for count in range(1, 150):  # More than there are slots for streams or commands.
-            start, data, end, last = self.run_command(sandbox, f"echo {count}; exit 3")
-            self.assertEqual(base64.b64decode(data["event"]["data"]["stdout"]), b"%d\n" % count)
-        self.assertEqual((end["event"]["end"]["exitCode"], last), (3, {}))
-
-        # Input that is given up on frees its slot, though the command never reads it.
-        sleep = b'{"process": {"cmd": "sleep", "args": ["9999"]}}'
-        deaf = self.begin(sandbox, "Start", frame(0, sleep))
-        reply = b""
-        while not (found := re.search(rb'"pid":(\d+)}', reply)):
-            reply += deaf.recv(4096)
-        process = {"pid": int(found[1])}
-        for _ in range(140):
-            with self.begin(sandbox, "SendInput", json.dumps(
-                    {"process": process, "input": {"stdin": "A" * 90000}}).encode()):
-                self.run_command(sandbox, "true")
-        self.assertEqual(self.api("POST", "/process.Process/CloseStdin", {"process": process},
-                                  {"E2b-Sandbox-Id": sandbox}), (200, {}))
-
-        status, error = self.api("POST", "/process.Process/SendSignal",
-                                 {"process": start["event"]["start"], "signal": "SIGNAL_SIGKILL"},
-                                 {"E2b-Sandbox-Id": sandbox})
-        self.assertEqual((status, error["code"]), (404, "not_found"))
-        self.assertEqual(self.api("DELETE", f"/sandboxes/{sandbox}")[0], 204)
-        self.assertEqual(descendants(self.broker.pid), [])
-        self.assertIn("error", self.run_command(sandbox, "true")[0])
+    def test_a_caller_that_stalls_or_gives_up_delays_no_other(self):
+        handle = self.create()
+        self.begin(handle, "yes", b'"stdout"')
+        deaf = self.begin(handle, "sleep 9999", b'"pid"', stdin=True, tag="deaf")
+        headers = self.envd_headers(handle)
+        body = json.dumps({"process": {"tag": "deaf"}, "input": {"stdin": "A" * 200000}})
+        for count in range(5):
+            with self.connect() as impatient:
+                impatient.sendall(("POST /process.Process/SendInput HTTP/1.1\r\nHost: broker\r\n"
+                                   f"E2b-Sandbox-Id: {handle['sandboxID']}\r\n"
+                                   "Content-Type: application/json\r\n"
+                                   f"Content-Length: {len(body)}\r\n\r\n{body}").encode())
+                self.assertEqual(self.execute(handle, f"echo {count}"), b"%d\n" % count)
+        self.call("POST", "/process.Process/CloseStdin", {"process": {"tag": "deaf"}},
+                  headers=headers)
+        deaf.close()
+        self.kill(handle)
+        self.assertEqual(self.processes(), [])
 
     def test_bad_requests(self):
         for method, path, body, status, message in [

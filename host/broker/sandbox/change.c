@@ -101,7 +101,11 @@ static bool log_claim(cc_sandbox *sandbox, const cc_guest *guest, cc_error *err)
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,
                             .detail = launch};
-    return cc_audit_write(&sandbox->broker->state, &event, NULL, err);
+    /* The next durable write covers it, and one comes before a secret or a command does. */
+    const cc_state *state = &sandbox->broker->state;
+    CC_AUTO(cc_transaction) transaction = {0};
+    return cc_transaction_begin(&transaction, state->database, CC_COMMIT_LAZY, err) &&
+           cc_audit_write(state, &event, NULL, err) && cc_transaction_commit(&transaction, err);
 }
 
 bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {

@@ -17,7 +17,7 @@ typedef enum {
     CC_GUEST_GONE, /* And so is its VM. */
 } cc_guest_state;
 
-/* Only guest.c, fleet.c and pool.c use the members. */
+/* Only the guest's, the fleet's and the pool's own files use the members. */
 struct cc_guest {
     /* Fixed before the thread starts. */
     cc_fleet *fleet;
@@ -27,7 +27,8 @@ struct cc_guest {
     int openings_out; /* New streams go in here... */
     int openings_in;  /* ...and reach the thread here. */
     atomic_uint references;
-    atomic_bool warm; /* The pool's: it has done what it can ahead of time. */
+    atomic_bool offered; /* By the pool. */
+    atomic_bool warm;    /* It has done all that it can ahead of time. */
     LIST_ENTRY(cc_guest) in_fleet;
 
     /* Fixed once it is ready. */

@@ -5,6 +5,7 @@
 #include "host/broker/access/caller.h"
 #include "host/broker/guest/control.h"
 #include "host/broker/images/images.h"
+#include "host/broker/sandbox/rehearsal.h"
 
 #define KINDS_MAX 64
 #define DEMAND_MS (15 * 60 * 1000) /* A kind that nobody asks for is then given up. */
@@ -123,7 +124,7 @@ cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order) {
     cc_guest *taken = NULL;
     (void)pthread_mutex_lock(&pool->lock);
     for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
-        if (self->guest != NULL && (best == NULL || !best->guest->warm) &&
+        if (self->guest != NULL && self->guest->offered && (best == NULL || !best->guest->warm) &&
             same_kind(self->kind->order, order) && cc_guest_is_fresh(self->guest, &stamp)) {
             best = self;
         }
@@ -219,9 +220,14 @@ typedef struct {
 static void warm(void *argument) {
     CC_AUTO(cc_guest) *guest = argument;
     CC_AUTO_CLOSE int stream = -1;
-    cc_error ignored; /* It only saves time. */
-    (void)!(cc_guest_open(guest, CC_SERVICE_CONTROL, &stream, &ignored) &&
-            cc_guest_warm(stream, &ignored));
+    cc_error err;
+    if (!cc_guest_rehearse(guest, &err)) {
+        cc_guest_end(guest, &err);
+        return;
+    }
+    guest->offered = true;
+    (void)!(cc_guest_open(guest, CC_SERVICE_CONTROL, &stream, &err) &&
+            cc_guest_warm(stream, &err)); /* It only saves time. */
     guest->warm = true;
 }
 

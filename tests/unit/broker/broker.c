@@ -23,6 +23,7 @@ static int set_up(void **state) {
     scene *self = *state = calloc(1, sizeof *self);
     cc_path home = {"/tmp/cc-broker-test-XXXXXX"};
     assert_non_null(mkdtemp(home.text));
+    ASSERT_OK(cc_config_read(home.text, &self->broker.config, &err));
     ASSERT_OK(cc_broker_open(&self->broker, &home, &(cc_services_options){.offline = true}, &err));
     return 0;
 }
@@ -85,6 +86,7 @@ static void only_the_same_key_attests_again(void **state) {
     scene *self = *state;
     launch(self, CC_TEE_SIM_TDX);
     self->terms.claimed = true;
+    self->terms.started.accel = CC_ACCEL_TCG;
     CC_AUTO(json_t) *stored = NULL;
     ASSERT_OK(cc_terms_to_json(&self->terms, &stored, &err));
     cc_terms_drop(&self->terms);
