@@ -49,7 +49,7 @@ def signed_headers(method, host, target, body, access_key, secret_key, token=Non
 
 class Seaweed:
     """`cls.enterClassContext(Seaweed())` has `url`, `access_key`, `secret_key` and a `bucket`.
-    That key may assume ROLE, which may do anything in the bucket. Skips without the program."""
+    That key may assume ROLE. Skips without the program."""
     region = "us-east-1"
     bucket = "bucket"
 

@@ -27,6 +27,10 @@ def canonical(value):
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
+def report_data(runtime_data):
+    return hashlib.sha384(canonical({**runtime_data, "additional-evidence": ""})).digest()
+
+
 class EcKey:
     def __init__(self, curve=ec.SECP256R1):
         self.private = ec.generate_private_key(curve())
@@ -103,9 +107,8 @@ class KbsCase(TeamCase):
         """A session's cookie, and an attestation for it."""
         reply = self.auth(tee)
         bound = {"nonce": reply.json["nonce"], "tee-pubkey": key.jwk}
-        digest = hashlib.sha384(canonical({**bound, "additional-evidence": ""})).digest()
-        evidence = (Snp if tee == "snp" else Tdx)(report_data=digest).read("evidence.bin")
-        name = "attestation_report" if tee == "snp" else "quote"
+        platform, name = (Tdx, "quote") if tee == "tdx" else (Snp, "attestation_report")
+        evidence = platform(report_data=report_data(bound)).read("evidence.bin")
         return {"Cookie": "a=b; " + reply.headers["Set-Cookie"].split(";")[0]}, {
             "runtime-data": bound, "init-data": None, "tee-evidence": {
                 "primary_evidence": {name: base64.b64encode(evidence).decode()},
@@ -247,6 +250,18 @@ class Protocol(KbsCase):
         self.assertIn("instanceKeys", fetch(status=1))
         vm.extend(11, kernel)
         self.assertIn("PCR 11", fetch("--key", folder / "key", status=1))
+
+    def test_pcrs_that_were_not_quoted_with_the_challenge_are_refused(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        vm = AzureVm(self, folder, "snp")
+        cookie, body = self.prepare(EcKey(), "az-snp-vtpm")
+        digest = report_data(body["runtime-data"])
+        vm._make_report(digest.ljust(64, b"\0"))
+        for data, status in (b"an earlier boot's nonce", 401), (digest, 200):
+            body["tee-evidence"]["primary_evidence"] = json.loads(self.home.run(
+                "cc-attest", "report", "--nonce", data.hex(), "--sysroot", folder, "--imds-url",
+                vm.imds.url, "--tcti", vm.tcti))
+            self.assertEqual(self.attest(cookie, body).status, status)
 
 
 class Defaults(KbsCase):

@@ -118,6 +118,15 @@ class Command(SourceCase):
         self.store("--command", "/bin/echo", "$HOME;", "--host", "`id`")
         self.assertEqual(self.sent(first), "$HOME; --host `id`")
 
+    def test_it_does_not_run_for_a_secret_that_the_policy_withholds(self):
+        self.run_script('echo >> "$1/runs"; echo the-value', "--cache", "0")
+        guest = self.start_guest()
+        self.assertEqual(self.sent(guest), "the-value")
+        self.call("PUT", "/policies/tenant", {"version": 1, "secrets": ["OTHER"],
+                                              "network": {"allow": [self.server.rule]}})
+        self.assert_denied(self.send(guest), "KEY")
+        self.assertEqual((self.folder / "runs").read_text(), "\n")
+
     def test_what_it_may_not_do(self):
         self.run_script("true")
         guest = self.start_guest()
@@ -238,6 +247,7 @@ class S3(LongCase):
 
     def start_guest(self, *source):
         self.internet.hosts["s3.test"] = ["127.0.0.1"]
+        self.echo = self.internet.https("echo.test")
         port = self.seaweed.port
         self.s3 = SimpleNamespace(host="s3.test", port=port, tls=None,
                                   rule={"host": "s3.test", "ports": [port],
@@ -245,11 +255,11 @@ class S3(LongCase):
         self.cli("secret", "set", "AWS", "--host", f"http://s3.test:{port}", "--sigv4", "s3",
                  "--region", Seaweed.region, *source,
                  input=f"{self.seaweed.access_key}:{self.seaweed.secret_key}".encode())
-        return self.guest(self.s3, secrets=["AWS"])
+        return self.guest(self.s3, self.echo, secrets=["AWS"])
 
     def request(self, guest, method, target, body=b"", key=None, **more):
         variables = guest.variables
-        headers = signed_headers(method, f"s3.test:{self.s3.port}", target, body,
+        headers = signed_headers(method, f"{self.s3.host}:{self.s3.port}", target, body,
                                  key or variables["AWS_ACCESS_KEY_ID"],
                                  variables["AWS_SECRET_ACCESS_KEY"])
         return guest.fetch(self.s3, target, headers | more, method, body or None)
@@ -284,6 +294,11 @@ class S3(LongCase):
         self.assert_stores(guest, "by-the-role")
         self.assertEqual([event["outcome"] for event in self.events(tool="secret.mint")],
                          ["success"])
-        # The broker's own key may do this, and the role may not.
-        self.assertIn("AccessDenied", self.request(guest, "PUT", "/another-bucket").text)
-        self.assertEqual(self.seaweed.request("PUT", "/another-bucket")[0], 200)
+
+        self.cli("secret", "change", "AWS", "--host", "echo.test")
+        self.s3 = self.echo
+        echoed = self.request(guest, "GET", "/").text
+        sent = self.echo.requests[-1].headers
+        self.assertNotIn(self.seaweed.access_key, sent["Authorization"])
+        self.assertIn(sent["Authorization"], echoed)
+        self.assertNotIn(sent["x-amz-security-token"], echoed)
