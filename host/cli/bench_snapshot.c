@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "host/cli/bench.h"
+#include "host/cli/cli.h"
 
 #define ROUNDS 3
 #define MEMORY_MIB 1024 /* So that the floor's file stays in the page cache. */
@@ -21,9 +22,19 @@ static const char hold_memory[] =
 /* A sandbox that can be paused, and so is not attached to this process. */
 typedef struct {
     cc_session session;
+    json_t *snapshots; /* The ids of those to delete, or NULL. */
 } subject;
 
 static void subject_drop(subject *self) {
+    for (size_t i = 0; i < json_array_size(self->snapshots); i++) {
+        cc_error err;
+        if (!cc_client_call(self->session.client, "DELETE", "/templates/%s",
+                            json_string_value(json_array_get(self->snapshots, i)), NULL, NULL,
+                            &err)) {
+            cc_say("cannot delete a snapshot: %s", err.message);
+        }
+    }
+    json_decref(self->snapshots);
     if (self->session.client != NULL) {
         cc_session_kill(&self->session, self->session.client);
     }
@@ -47,10 +58,10 @@ static bool open_subject(const cc_bench *bench, int memory_mib, bool pooled, sub
            cc_session_create(&self->session, request, err);
 }
 
-static bool timed_pause(const subject *self, bool memory, int64_t *elapsed_ns, cc_error *err) {
+static bool timed_pause(const subject *self, int64_t *elapsed_ns, cc_error *err) {
     int64_t start_ns = cc_monotonic_ns();
     bool paused = cc_client_call(self->session.client, "POST", "/sandboxes/%s/pause",
-                                 self->session.id, json_pack("{s:b}", "memory", memory), NULL, err);
+                                 self->session.id, json_object(), NULL, err);
     *elapsed_ns = cc_monotonic_ns() - start_ns;
     return paused;
 }
@@ -114,7 +125,7 @@ bool cc_bench_pause_resume(const cc_bench *bench, json_t **result, cc_error *err
     for (size_t i = 0; ok && i < ROUNDS; i++) {
         CC_AUTO(json_t) *snapshot = NULL;
         ok = cc_bench_await_pool(bench, err) && time_channel(&self, &ups[i], &downs[i], err) &&
-             timed_pause(&self, true, &pauses[i], err) &&
+             timed_pause(&self, &pauses[i], err) &&
              timed_resume(&self, &resumes[i], &snapshot, err);
         bytes = (double)cc_json_integer(snapshot, "sentBytes");
     }
@@ -141,7 +152,7 @@ bool cc_bench_idle_resume(const cc_bench *bench, json_t **result, cc_error *err)
     bool ok = open_subject(bench, 0, true, &self, err) &&
               run(&self, "mkfifo input; sh -i <> input > /dev/null 2>&1 &", err);
     for (size_t i = 0; ok && i < CC_BENCH_ROUNDS; i++) {
-        ok = timed_pause(&self, true, &ours[i], err) && cc_bench_await_pool(bench, err) &&
+        ok = timed_pause(&self, &ours[i], err) && cc_bench_await_pool(bench, err) &&
              cc_floor_boot(&bench->floor, &floors[i], err) &&
              timed_resume(&self, &ours[i], NULL, err);
     }
@@ -169,52 +180,56 @@ static void *watch_memory(void *argument) {
     return NULL;
 }
 
-/* Runs a script, and gives the broker's greatest size in a pause and a resume after it. */
-static bool peak_after(const cc_bench *bench, const subject *self, const char *script, double *mb,
+typedef struct {
+    double sent_mb;
+    double stored_mb;
+    double broker_mb; /* At its greatest. */
+} cost;
+
+/* Runs a script, and saves the disk. */
+static bool save_after(const cc_bench *bench, const subject *self, const char *script, cost *out,
                        cc_error *err) {
     watcher watch = {.bench = bench};
     pthread_t thread;
-    int64_t elapsed_ns = 0;
     if (!run(self, script, err) ||
         ((errno = pthread_create(&thread, NULL, watch_memory, &watch)) != 0 &&
          !CC_FAIL_ERRNO(err, "cannot start a thread"))) {
         return false;
     }
-    bool ok =
-        timed_pause(self, false, &elapsed_ns, err) && timed_resume(self, &elapsed_ns, NULL, err);
+    CC_AUTO(json_t) *snapshot = NULL;
+    bool ok = cc_client_call(bench->client, "POST", "/sandboxes/%s/snapshots", self->session.id,
+                             json_pack("{s:b}", "memory", false), &snapshot, err);
     watch.stop = true;
     (void)pthread_join(thread, NULL);
-    *mb = watch.peak_kib * 1024 / 1e6;
-    return ok && (!watch.failed || CC_FAIL(err, watch.cause.code, "%s", watch.cause.message));
+    const json_t *cc = json_object_get(snapshot, "cc");
+    *out = (cost){(double)cc_json_integer(cc, "sentBytes") / 1e6,
+                  (double)cc_json_integer(cc, "storedBytes") / 1e6, watch.peak_kib * 1024 / 1e6};
+    return ok &&
+           (json_array_append(self->snapshots, json_object_get(snapshot, "snapshotID")) == 0 ||
+            CC_FAIL_MEMORY(err)) &&
+           (!watch.failed || CC_FAIL(err, watch.cause.code, "%s", watch.cause.message));
 }
 
 bool cc_bench_snapshot_size(const cc_bench *bench, json_t **result, cc_error *err) {
-    static const char small[] = "dd if=/dev/urandom of=data bs=1M count=50 2>&1";
-    static const char large[] = "dd if=/dev/urandom of=data bs=1M count=500 2>&1";
-    static const char change[] = "for i in $(seq 16); do dd if=/dev/urandom of=data bs=64k count=1"
-                                 " seek=$((i * 487)) conv=notrunc 2>&1; done";
-    CC_AUTO(subject) self = {0};
-    CC_AUTO(json_t) *info = NULL;
-    double small_mb = 0;
-    double large_mb = 0;
-    int64_t elapsed_ns = 0;
-    json_int_t sent = 0;
-    json_int_t stored = 0;
+    static const char write_small[] = "dd if=/dev/urandom of=data bs=1M count=50 2>&1";
+    static const char write_large[] = "dd if=/dev/urandom of=data bs=1M count=500 2>&1";
+    static const char write_change[] = "for i in $(seq 16); do dd if=/dev/urandom of=data bs=64k"
+                                       " count=1 seek=$((i * 487)) conv=notrunc 2>&1; done";
+    CC_AUTO(subject) self = {.snapshots = json_array()};
+    cost small;
+    cost large;
+    cost change;
     if (!open_subject(bench, 0, false, &self, err) ||
-        !peak_after(bench, &self, small, &small_mb, err) ||
-        !peak_after(bench, &self, large, &large_mb, err) || !run(&self, change, err) ||
-        !timed_pause(&self, false, &elapsed_ns, err) ||
-        !cc_client_call(bench->client, "GET", "/sandboxes/%s", self.session.id, NULL, &info, err) ||
-        !cc_json_unpack(info, "the reply", err, "{s:{s:{s:{s:I, s:I}}}}", "cc", "snapshot", "cc",
-                        "sentBytes", &sent, "storedBytes", &stored)) {
+        !save_after(bench, &self, write_small, &small, err) ||
+        !save_after(bench, &self, write_large, &large, err) ||
+        !save_after(bench, &self, write_change, &change, err)) {
         return false;
     }
-    double sent_mb = (double)sent / 1e6;
-    double stored_mb = (double)stored / 1e6;
-    json_t *summary = json_sprintf("after a 1 MiB change in 500 MiB, %.1f MB sent and %.1f stored; "
-                                   "the broker took %.1f MB for 50 MiB and %.1f MB for 500",
-                                   sent_mb, stored_mb, small_mb, large_mb);
-    return cc_json_pack(result, err, "{s:f, s:f, s:f, s:f, s:o}", "sent_mb", sent_mb, "stored_mb",
-                        stored_mb, "broker_small_mb", small_mb, "broker_large_mb", large_mb,
-                        "summary", summary);
+    json_t *summary =
+        json_sprintf("after a 1 MiB change in 500 MiB, %.1f MB sent and %.1f stored; "
+                     "the broker took %.1f MB to save 50 MiB and %.1f MB for 500",
+                     change.sent_mb, change.stored_mb, small.broker_mb, large.broker_mb);
+    return cc_json_pack(result, err, "{s:f, s:f, s:f, s:f, s:o}", "sent_mb", change.sent_mb,
+                        "stored_mb", change.stored_mb, "broker_small_mb", small.broker_mb,
+                        "broker_large_mb", large.broker_mb, "summary", summary);
 }

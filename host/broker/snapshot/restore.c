@@ -117,6 +117,7 @@ static bool restore_logged(cc_sandbox *sandbox, source *self, bool memory, uint3
         restore(sandbox, self, memory, timeout_s, err);
     if (!restored) {
         cc_error_prepend(err, "cannot restore the snapshot %s", snapshot->id);
+        cc_snapshot_keep_found(sandbox, err);
     }
     cc_audit_finish_with(&broker->state, &ticket, restored ? NULL : err);
     cc_metrics_time(broker->metrics, &seconds_metric, restored ? "success" : "error",

@@ -53,6 +53,12 @@ bool cc_snapshot_audit(cc_sandbox *sandbox, const char *tool, cc_audit_ticket *t
     return cc_audit_write(&cc_sandbox_broker(sandbox)->state, &event, ticket, err);
 }
 
+void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err) {
+    if (err->code == CC_ERR_NOT_FOUND && cc_sandbox_state_now(sandbox) != CC_SANDBOX_ENDED) {
+        err->code = CC_ERR_SYSTEM;
+    }
+}
+
 /* The sandbox's latest snapshot, against which the guest can send just what changed. Read after
  * the save was recorded, so the collector spares it. Without one, all is sent. */
 static void read_base(saving *self, cc_snapshot_manifest *base) {
@@ -217,7 +223,8 @@ bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *request, cc_sn
                                    request->reason) &&
                  take(&self, err);
     if (!saved && cc_sandbox_check(sandbox, err)) {
-        cc_error_prepend(err, "nothing was saved, and the sandbox runs on");
+        cc_error_prepend(err, "the save failed, and the sandbox runs on");
+        cc_snapshot_keep_found(sandbox, err);
     }
     cc_audit_finish_with(&broker->state, &ticket, saved ? NULL : err);
     cc_metrics_time(broker->metrics, &seconds_metric, saved ? "success" : "error",

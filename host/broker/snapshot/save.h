@@ -34,4 +34,7 @@ CC_MUST_USE __attribute__((format(printf, 5, 6))) bool
 cc_snapshot_audit(cc_sandbox *sandbox, const char *tool, cc_audit_ticket *ticket, cc_error *err,
                   const char *format, ...);
 
+/* To a client, "not found" means that the sandbox is gone. A missing file must not say so. */
+void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err);
+
 #endif

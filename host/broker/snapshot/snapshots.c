@@ -69,8 +69,12 @@ static bool collect_all(cc_snapshots *snapshots, cc_error *err) {
 
 static void *keep_collecting(void *argument) {
     cc_snapshots *snapshots = argument;
+    cc_error err;
+    /* The last broker may have died between deleting a key and this. */
+    if (!cc_database_scrub(snapshots->broker->state.database, &err)) {
+        cc_broker_log("cannot empty the write-ahead log: %s", err.message);
+    }
     while (!snapshots->stopping) {
-        cc_error err;
         if (!collect_all(snapshots, &err)) {
             cc_broker_log("cannot collect snapshots: %s", err.message);
         }
