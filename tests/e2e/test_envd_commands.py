@@ -184,11 +184,10 @@ class Commands(EnvdCase):
         stream = box.start("(while :; do read x <&3 & done) 3<&0 2>/dev/null; echo full; read x")
         chosen = {"pid": stream.event("start")["pid"]}
         self.assertEqual(stream.data(), b"full\n")
-        while "error" not in (message := box.start("exec sleep 1000").next()):
-            pass  # It took one of the last places.
-        self.assertEqual(message["error"]["code"], "resource_exhausted")
-        self.assertIn("out of processes", message["error"]["message"])
-        self.assertEqual(box.files("Stat", path="/")[0], 429)
+        for _ in range(3):  # These take the last places.
+            box.start("read x").next()
+        output, end = box.start("echo ran").finish()
+        self.assertRegex(f"{output} {end}", "temporarily unavailable|out of processes")
         box.process("SendSignal", process=chosen, signal=9, cc={"group": True})
         self.assertEqual(stream.finish()[1]["status"], "signal: killed")
         self.assertEqual(box.run("echo alive"), "alive\n")

@@ -85,8 +85,8 @@ bool cc_call_next(cc_call *call, cc_deadline deadline, cc_frame *out, cc_error *
     return out->type != CC_CALL_ERROR || pass_on_error(call, out->payload, err);
 }
 
-bool cc_call_is_answered(const cc_call *call) {
-    return poll(&(struct pollfd){call->stream, POLLIN, 0}, 1, 0) > 0;
+bool cc_call_is_answered(const cc_call *call, int wait_ms) {
+    return poll(&(struct pollfd){call->stream, POLLIN, 0}, 1, wait_ms) > 0;
 }
 
 static bool flush(cc_call *call, cc_error *err) {

@@ -35,8 +35,8 @@ CC_MUST_USE bool cc_call_next(cc_call *call, cc_deadline deadline, cc_frame *out
 /* Sends a further frame, as fast as the guest takes it. */
 CC_MUST_USE bool cc_call_send(cc_call *call, cc_call_type type, cc_bytes payload, cc_error *err);
 
-/* Whether a frame, or the stream's end, has begun to arrive. */
-bool cc_call_is_answered(const cc_call *call);
+/* Whether a frame, or the stream's end, begins to arrive within that time. */
+bool cc_call_is_answered(const cc_call *call, int wait_ms);
 
 /* Before the workload is frozen: the supervisor drops every stream, file call and watch. It stays
  * so until the next call, so none may be made in between. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/base64.h"
+#include "common/json_match.h"
 #include "common/text.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/envd/messages.h"
@@ -10,6 +11,7 @@
 
 #define WHAT "the request"
 #define KEEPALIVE "{\"event\":{\"keepalive\":{}}}"
+#define PROMPT_WAIT_MS 10000
 #define NAME_MAX_SIZE 128
 #define RETRIES_MAX 3 /* In a row, without any output between them. */
 
@@ -219,6 +221,15 @@ static void audit_end(const follower *self, cc_audit_ticket *ticket) {
     cc_audit_finish(&self->rpc->exchange->broker->state, ticket, outcome, false, note);
 }
 
+/* Clients type as soon as they hear of the start, and an emulated guest's shell is slow to begin.
+ * So an interactive one on a terminal has started when it prompts. */
+static void await_prompt(const cc_rpc *rpc, const json_t *arguments) {
+    if (json_object_get(arguments, "pty") != NULL && json_object_get(arguments, "offset") == NULL &&
+        cc_json_is(json_array_get(json_object_get(arguments, "argv"), 1), "-i")) {
+        (void)cc_call_is_answered(&rpc->call, PROMPT_WAIT_MS);
+    }
+}
+
 bool cc_envd_start(cc_rpc *rpc, cc_error *err) {
     CC_AUTO(follower) self = {.rpc = rpc};
     CC_AUTO(json_t) *arguments = NULL;
@@ -228,8 +239,11 @@ bool cc_envd_start(cc_rpc *rpc, cc_error *err) {
         !audit_start(rpc, json_object_get(arguments, "argv"), &ticket, err)) {
         return false;
     }
-    bool ended =
-        attach(rpc, "start", CC_MOVE(arguments), &result, err) && follow(&self, result, err);
+    bool started = attach(rpc, "start", json_incref(arguments), &result, err);
+    if (started) {
+        await_prompt(rpc, arguments);
+    }
+    bool ended = started && follow(&self, result, err);
     audit_end(&self, &ticket);
     return ended && send_event(rpc, "end", json_incref(self.end), err);
 }

@@ -107,7 +107,7 @@ static bool await_end(cc_call *call, cc_error *err) {
 static bool write_piece(void *context, cc_bytes piece, cc_error *err) {
     const upload *self = context;
     cc_call *call = &self->rpc->call;
-    if (self->writing && cc_call_is_answered(call)) { /* As when its disk is full. */
+    if (self->writing && cc_call_is_answered(call, 0)) { /* As when its disk is full. */
         return await_end(call, err) &&
                CC_FAIL(err, CC_ERR_SYSTEM, "the guest ended an upload early");
     }
