@@ -114,13 +114,14 @@ class Clients(NetworkCase):
         cls.sandbox = cls.new_sandbox(templateID="base", cc={"secrets": ["KEY"]})
 
     def check(self, command):
-        self.bound.requests.clear()
-        self.sandbox.run(command.replace("URL", self.bound.url))
-        self.assertEqual(self.bound.requests[0].headers["X-Key"], self.value)
+        """Runs it against a host that is intercepted, and one that is passed through."""
+        for server, key in (self.bound, self.value), (self.passed, None):
+            server.requests.clear()
+            self.sandbox.run(command.replace("URL", server.url))
+            self.assertEqual(server.requests[0].headers["X-Key"], key)
 
     def test_curl(self):
         self.check("curl -fsS URL")
-        self.sandbox.run(f"curl -fsS {self.passed.url}")
 
     def test_git(self):
         self.check("git ls-remote URL/repository")
