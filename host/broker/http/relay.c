@@ -80,11 +80,12 @@ static bool produce(flow *self, cc_error *err) {
     if (self->filter == NULL) {
         return emit(self, self->piece, err);
     }
+    bool last_input = self->body->done && self->piece.len > 0;
     cc_buffer_set_len(&self->filtered, 0);
     if (!self->filter(self->context, &self->piece, self->body->done, &self->filtered, err)) {
         return false;
     }
-    self->filtering = self->piece.len > 0 || self->filtered.len > 0;
+    self->filtering = last_input || self->piece.len > 0 || self->filtered.len > 0;
     return emit(self, cc_buffer_bytes(&self->filtered), err);
 }
 

@@ -7,7 +7,8 @@
 #include "host/broker/http/body.h"
 
 /* Consumes from `in`, and appends to `out` what is sent in its place. It is called again, once that
- * is sent, until `in` is empty and it appends nothing. `last` says that no input will follow. */
+ * is sent, until `in` is empty and it appends nothing. `last` says that no input will follow,
+ * and the final call is always one with no input. */
 typedef bool cc_relay_filter(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_error *err);
 
 /* Called about once a second. Failing cuts the connection. */

@@ -67,6 +67,12 @@ static bool stutter(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_e
     return !ends || cc_buffer_printf(out, err, ".");
 }
 
+/* Holds everything back, and at the end writes a full stop. */
+static bool swallow(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_error *err) {
+    return in->len > 0 ? cc_read_skip(in, "the input", in->len, err)
+                       : stutter(context, in, last, out, err);
+}
+
 /* The server has replied, and finished, before the relay begins. */
 static void relay_gives(const char *request, const char *reply, cc_relay_filter *filter,
                         const char *sent_up, const char *sent_down) {
@@ -107,6 +113,8 @@ static void the_relay_frames_anew(void **state) {
                 OK "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n");
     relay_gives(GET, OK "Content-Length: 2\r\n\r\nab", stutter, GET,
                 OK "Transfer-Encoding: chunked\r\n\r\n2\r\naa\r\n2\r\nbb\r\n1\r\n.\r\n0\r\n\r\n");
+    relay_gives(GET, OK "Content-Length: 2\r\n\r\nab", swallow, GET,
+                OK "Transfer-Encoding: chunked\r\n\r\n1\r\n.\r\n0\r\n\r\n");
     relay_gives("HEAD / HTTP/1.1\r\nHost: a\r\n\r\n", OK "Content-Length: 2\r\n\r\n", stutter,
                 "HEAD / HTTP/1.1\r\nHost: a\r\n\r\n", OK "Content-Length: 2\r\n\r\n");
     relay_gives("GET / HTTP/1.0\r\nHost: a\r\n\r\n",
