@@ -283,6 +283,13 @@ class Echoes(InjectionCase):
                                      text.decode().replace(self.value, "*" * len(self.value)))
                     self.assertNotRegex(str(reply.getheaders()), f"{self.value}|minted")
 
+    def test_a_body_of_one_word_is_not_kept_back(self):
+        self.start()
+        for coding, body in ("identity", b"ok"), ("gzip", gzip.compress(b"ok")):
+            self.api_server.handle = lambda exchange: exchange.reply(
+                body, headers={"Content-Encoding": coding})
+            self.assertEqual(self.fetch().text, "ok")
+
     def test_what_cannot_be_searched_is_neither_asked_for_nor_passed_on(self):
         self.start()
         self.fetch("/", {**self.bearer, "Accept-Encoding": "br, gzip, zstd", "Range": "bytes=0-9"})
