@@ -35,7 +35,8 @@ class LeakCase(LifecycleCase):
         pid = self.broker.pid
         return {"processes": self.processes(), "threads": process_status(pid)["Threads"],
                 "descriptors": len(list(Path(f"/proc/{pid}/fd").iterdir())),
-                "files": sorted(set(self.folder.rglob("*")) - {self.home / "images"})}
+                "files": sorted(path for path in self.folder.rglob("*")
+                                if "images" not in path.parts)}
 
     def memory_kib(self):
         return int(process_status(self.broker.pid)["RssAnon"].split()[0])

@@ -41,7 +41,7 @@ class Api(LifecycleCase):
                 ("GET", "/sandboxes/x/attestation", None, 404, "not found"),
                 ("POST", "/sandboxes", b"{", 400, "line 1"),
                 ("POST", "/sandboxes", b"[" * 9999, 400, "nested"),
-                ("POST", "/sandboxes", b" " * (3 << 20), 400, "at most"),
+                ("POST", "/sandboxes", b" " * (3 << 20), 413, "at most"),
                 ("POST", "/sandboxes", {"mcp": {}}, 400, "mcp"),
                 ("POST", "/sandboxes", {"timeout": 1.5}, 400, "whole number"),
                 ("POST", "/sandboxes", {"cc": {"secrets": [1]}}, 400, "list of strings"),

@@ -108,6 +108,12 @@ static bool log_claim(cc_sandbox *sandbox, const cc_guest *guest, cc_error *err)
            cc_audit_write(state, &event, NULL, err) && cc_transaction_commit(&transaction, err);
 }
 
+static uint32_t boot_timeout_s(const cc_sandbox *sandbox) {
+    uint32_t brokers = cc_registry_settings(sandbox->broker)->boot_timeout_s;
+    bool asked = json_object_get(json_object_get(sandbox->body, "cc"), "bootTimeout") != NULL;
+    return asked || brokers == 0 ? sandbox->spec.boot_timeout_s : brokers;
+}
+
 bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
     cc_registry *registry = sandbox->broker->registry;
     const cc_spec *spec = &sandbox->spec;
@@ -125,7 +131,7 @@ bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
         !json_is_false(spec->pool) && spec->fault == CC_FAULT_NONE && spec->dump == NULL;
     cc_guest *guest = poolable ? cc_warm_pool_take(registry->pool, order) : NULL;
     bool pooled = guest != NULL;
-    if ((!pooled && !cc_guest_start(&registry->fleet, order, &subject, spec->boot_timeout_s,
+    if ((!pooled && !cc_guest_start(&registry->fleet, order, &subject, boot_timeout_s(sandbox),
                                     !spec->attached, &guest, err)) ||
         !install(sandbox, guest, err) || !cc_guest_assign(guest, &subject, err) ||
         !cc_guest_await_ready(guest, client, err) || !cc_sandbox_note_guest(sandbox, guest, err) ||

@@ -243,7 +243,10 @@ static bool read_order(cc_guest *guest, json_t *order, cc_error *err) {
         spec->via = guest->fleet->settings.via;
         spec->launcher_environment = NULL;
     }
-    return true;
+    /* A launcher with an environment of its own would not see the broker's. */
+    const char *accel = getenv("CC_ACCEL");
+    return spec->via != NULL || spec->accel != CC_ACCEL_AUTO || !cc_tee_is_simulated(spec->tee) ||
+           accel == NULL || accel[0] == '\0' || cc_accel_parse(accel, &spec->accel, err);
 }
 
 static bool start_launcher(cc_guest *guest, bool leased, cc_error *err) {

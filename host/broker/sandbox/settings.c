@@ -4,6 +4,7 @@
 #include "host/link/lease.h"
 
 #define DEFAULT_POOL_SIZE 2
+#define BOOT_TIMEOUT_MAX_S 3600
 #define POOL_MAX 4096
 #define EVIDENCE_AGE_MIN_S 4
 #define EVIDENCE_AGE_MAX_S (7 * 24 * 3600)
@@ -53,6 +54,12 @@ bool cc_sandbox_settings_finish(cc_sandbox_settings *settings, const char *tee, 
     settings->tee = tee;
     if (tee == NULL && (settings->via != NULL || settings->warm[0] != NULL)) {
         return CC_FAIL(err, CC_ERR_USAGE, "--via and --warm need --tee");
+    }
+    const char *patience = getenv("CC_BOOT_TIMEOUT");
+    if (patience != NULL && patience[0] != '\0' &&
+        !read_number(patience, "CC_BOOT_TIMEOUT", 1, BOOT_TIMEOUT_MAX_S, &settings->boot_timeout_s,
+                     err)) {
+        return false;
     }
     if (settings->pool_size != UINT32_MAX) {
         return true;

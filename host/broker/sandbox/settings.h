@@ -16,6 +16,7 @@ typedef struct {
     const char *warm[CC_WARM_MAX];
     uint32_t evidence_age_s;
     uint32_t lease_s;
+    uint32_t boot_timeout_s; /* For requests that name none; or 0. */
 } cc_sandbox_settings;
 
 enum {
