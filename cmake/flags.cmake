@@ -28,6 +28,8 @@ else()
     # clang takes `{0}` for a forgotten field, and an owner that is only cleaned up for unused.
     add_compile_options(-Wno-missing-field-initializers -Wno-unused-variable)
 endif()
+# CMake would pad the search path with an empty entry, which the loader takes for the current folder.
+set(CMAKE_SKIP_BUILD_RPATH ON)
 if(CC_WERROR)
     add_compile_options(-Werror)
 endif()
