@@ -42,7 +42,7 @@ class Api(LifecycleCase):
                 ("POST", "/sandboxes", b"{", 400, "line 1"),
                 ("POST", "/sandboxes", b"[" * 9999, 400, "nested"),
                 ("POST", "/sandboxes", b" " * (3 << 20), 413, "at most"),
-                ("POST", "/sandboxes", {"mcp": {}}, 400, "mcp"),
+                ("POST", "/sandboxes", {"iam": {}}, 400, "iam"),
                 ("POST", "/sandboxes", {"timeout": 1.5}, 400, "whole number"),
                 ("POST", "/sandboxes", {"cc": {"secrets": [1]}}, 400, "list of strings"),
                 ("POST", "/secrets", b'{"name": "A", "value": hunter2}', 400, "not valid JSON")]:
