@@ -1,5 +1,6 @@
 #include "host/broker/daemon.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 #include "host/broker/images/images.h"
 #include "host/home/home.h"
 
+#define LARGE_BLOCK (2 << 20)
 #define IDLE_MS 10000
 #define CHECKPOINT_MS 60000
 #define HANDOVER_MS 20000 /* How long a stopping broker may keep the home. */
@@ -39,6 +41,9 @@ static bool prepare_process(sigset_t *stopping, cc_error *err) {
     (void)sigaddset(stopping, SIGTERM);
     (void)sigaddset(stopping, SIGHUP);
     (void)sigaddset(stopping, SIGQUIT);
+    /* Left to adapt, malloc would keep the room of a measured kernel in each guest's thread. */
+    (void)mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    (void)mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
