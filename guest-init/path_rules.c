@@ -201,3 +201,17 @@ bool cc_path_rules_renew(int supervisor, cc_error *err) {
     return load(&rules, err) && (json_array_size(rules) == 0 ||
                                  apply(&(job){.supervisor = supervisor, .rules = rules}, err));
 }
+
+bool cc_path_rules_renew_root(int supervisor, cc_error *err) {
+    CC_AUTO(json_t) *rules = NULL;
+    if (!load(&rules, err)) {
+        return false;
+    }
+    for (size_t i = json_array_size(rules); i-- > 0;) {
+        if (strcmp(cc_json_text(json_array_get(rules, i), "path"), "/") != 0) {
+            (void)json_array_remove(rules, i);
+        }
+    }
+    return json_array_size(rules) == 0 ||
+           apply(&(job){.supervisor = supervisor, .rules = rules}, err);
+}

@@ -13,4 +13,7 @@ CC_MUST_USE bool cc_path_rules_add(int supervisor, json_t *read_only, json_t *hi
 /* Applies the recorded rules to a new workload. */
 CC_MUST_USE bool cc_path_rules_renew(int supervisor, cc_error *err);
 
+/* Applies the rule for "/", if there is one. CRIU restores the flags of every mount but that. */
+CC_MUST_USE bool cc_path_rules_renew_root(int supervisor, cc_error *err);
+
 #endif

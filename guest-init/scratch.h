@@ -12,6 +12,7 @@
 #define CC_SCRATCH_DEVICE "/dev/dm-2"
 #define CC_SCRATCH_TAGS "/dev/ram0"
 #define CC_SCRATCH_TAG_SIZE 32
+#define CC_SCRATCH_GROUP 32768 /* The blocks in one of ext4's groups. */
 
 /* Before the tags, dm-integrity has 8 sectors of superblock and one unused section of journal: 8
  * sectors and 32 blocks (Linux, drivers/md/dm-integrity.c, calculate_device_limits). */

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "guest-init/control/orphans.h"
+
 #define STRETCH 16  /* Blocks. Their tags fill a sector. */
 #define WINDOW 1024 /* Blocks whose tags are read at once. */
 #define TAG_WORDS (CC_SCRATCH_TAG_SIZE / 8)
@@ -17,7 +19,7 @@
 #define DIRECT_MIN ((size_t)64 << 10)
 
 /* Linux, Documentation/filesystems/ext4/group_descr.rst; for the format that the broker makes. */
-#define GROUP 32768
+#define GROUP CC_SCRATCH_GROUP
 #define DESCRIPTOR_SIZE 32
 #define DESCRIPTORS_PER_BLOCK (CC_DISK_BLOCK / DESCRIPTOR_SIZE)
 #define BLOCK_UNINIT 2
@@ -187,12 +189,17 @@ bool cc_disk_restore(cc_scratch *scratch, cc_parts *parts, const char *id, cc_er
     if (direct < 0 || cached < 0) {
         return CC_FAIL_ERRNO(err, "cannot open the scratch disk to write");
     }
+    cc_orphans orphans = {0};
     while (cc_parts_receive(parts, err)) {
         if (parts->type != CC_CONTROL_DATA) {
-            return walk_disk(scratch, NULL, false, id, err);
+            return cc_orphans_finish(&orphans, cached, err) &&
+                   walk_disk(scratch, NULL, false, id, err);
         }
         if (parts->offset / CC_DISK_BLOCK + parts->len / CC_DISK_BLOCK > scratch->blocks) {
             return CC_FAIL(err, CC_ERR_CONFLICT, "the saved disk is larger than this guest's");
+        }
+        for (size_t at = 0; at + CC_DISK_BLOCK <= parts->len; at += CC_DISK_BLOCK) {
+            cc_orphans_visit(&orphans, (parts->offset + at) / CC_DISK_BLOCK, parts->data + at);
         }
         /* The cache gathers small pieces, which would each have to be waited for. */
         if (pwrite(parts->len >= DIRECT_MIN ? direct : cached, parts->data, parts->len,

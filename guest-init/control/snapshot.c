@@ -103,6 +103,11 @@ static bool start_afresh(cc_workload *out, cc_error *err) {
            cc_path_rules_renew(out->pidfd, err);
 }
 
+static bool resume(const json_t *state, cc_workload *out, cc_error *err) {
+    return cc_criu_restore(json_object_get(state, "sockets"), out, err) &&
+           cc_path_rules_renew_root(out->pidfd, err);
+}
+
 bool cc_snapshot_restore(const cc_control_call *call, cc_error *err) {
     CC_AUTO(cc_parts) parts = {.stream = call->stream};
     CC_AUTO(json_t) *state = NULL;
@@ -113,8 +118,7 @@ bool cc_snapshot_restore(const cc_control_call *call, cc_error *err) {
     bool memory = parts.type == CC_CONTROL_PART;
     if ((memory && !(cc_folder_make(CC_IMAGES, 0755, err) && cc_images_receive(&parts, err))) ||
         !read_state(&parts, &call->init->scratch, &state, err) || !cc_rootfs_mount(err) ||
-        !(memory ? cc_criu_restore(json_object_get(state, "sockets"), &workload, err)
-                 : start_afresh(&workload, err)) ||
+        !(memory ? resume(state, &workload, err) : start_afresh(&workload, err)) ||
         !cc_folder_remove(CC_IMAGES, err)) {
         return false;
     }

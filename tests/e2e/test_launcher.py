@@ -142,7 +142,7 @@ class Cache(LauncherTest):
         for expected in (4, 0):
             launcher = self.launch(wrapper=[TEST_PROGRAMS / "host-without", "tmpfile"])
             self.assertEqual(len(launcher.asked_for), expected)
-            self.assertEqual(launcher.ask("read /proc/self/fd/7"), "ok", "the kernel")
+            self.assertEqual(launcher.ask("read /proc/self/fd/8"), "ok", "the kernel")
             self.assertEqual(len(list(self.cache.iterdir())), 4)
 
     def test_a_damaged_file_is_fetched_again(self):

@@ -18,7 +18,7 @@ from link_client import (BIN, SHELL_INIT, TEST_PROGRAMS, LauncherTest, Refused, 
 
 LAYERS = {"namespaces", "landlock", "seccomp"}
 NAMESPACES = ("mnt", "pid", "net", "ipc", "uts", "cgroup")
-KERNEL_FD = 7
+KERNEL_FD = 8
 SEV_ISSUE_CMD = 0xC0105300
 IS_ROOT = os.geteuid() == 0
 
@@ -127,9 +127,9 @@ class Confinement(LauncherTest):
             self.assertEqual(int(status[capabilities], 16), 0, capabilities)
         self.assertEqual(status["NoNewPrivs"], "1")
         self.assertEqual(Path(f"/proc/{pid}/environ").read_bytes(), b"")
-        # No 6: simulation does not boot the firmware.
+        # No 6 or 7: this VM has no scratch disk, and simulation does not boot the firmware.
         self.assertEqual(sorted(map(int, os.listdir(f"/proc/{pid}/fd"))),
-                         [0, 1, 2, 3, 4, 5, 7, 8, 9])
+                         [0, 1, 2, 3, 4, 5, 8, 9, 10])
         self.check(qemu, {f"write /proc/self/fd/{KERNEL_FD}": "EACCES"})
 
     def test_qemu_dies_with_the_launcher_with_or_without_namespaces(self):

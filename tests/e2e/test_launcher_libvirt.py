@@ -43,6 +43,13 @@ class SessionDaemon(LauncherTest):
                 canary = hashlib.md5(f"{tee}\n".encode()).hexdigest().encode()
                 self.assertTrue(canary in dump.read_bytes())
 
+    def test_the_scratch_disk_can_be_written_and_has_no_name(self):
+        guest = self.boot_shell(vmm="libvirt", scratch_mib=64)
+        self.assertEqual(guest.ask("cat /sys/block/vdb/size"), str(64 * 2048))
+        self.assertEqual(guest.ask("echo kept | dd of=/dev/vdb conv=fsync 2>/dev/null &&"
+                                   "head -n1 /dev/vdb"), "kept")
+        self.assertEqual(list(self.temporary.iterdir()), [])
+
     def test_protections_are_reported_as_they_are(self):
         launcher = self.launch(vmm="libvirt")
         (qemu,) = self.daemon.domains()
@@ -95,8 +102,8 @@ class NoDaemon(LauncherTest):
 
 
 def domain_xml(tee, **changes):
-    files = dict.fromkeys(("firmware", "kernel", "initramfs", "root"), bytes(512))
-    vm = describe(files, tee, vmm="libvirt", **changes)
+    files = dict.fromkeys(("firmware", "kernel", "initramfs", "root", "tools"), bytes(512))
+    vm = describe(files, tee, vmm="libvirt", scratch_mib=64, **changes)
     return subprocess.run([BIN / "cc-launch", "--print"], input=json.dumps(vm), check=True,
                           stdout=subprocess.PIPE, text=True).stdout
 
@@ -122,7 +129,7 @@ class Xml(unittest.TestCase):
             self.assertEqual((domain.get("type"), domain.find("os/loader").get("type")),
                              ("kvm", "rom"))
             self.assertEqual([device.tag for device in domain.find("devices")],
-                             ["disk", "controller", "channel", "controller", "memballoon"])
+                             ["disk"] * 3 + ["controller", "channel", "controller", "memballoon"])
 
     def test_snp_verifies_the_kernel_and_is_debuggable_only_on_request(self):
         for debug, policy in ((False, "0x30000"), (True, "0xb0000")):

@@ -6,11 +6,13 @@ from sandbox_case import RELEASE, hostile
 from snapshot_case import SnapshotCase
 from test_inside import CONTROLS, ESCAPES, RULES
 
-# It holds a deleted file, and one that has lost the name that it was opened by.
+# It holds deleted files, and one that has lost the name that it was opened by.
 HOLDER = """
-echo deleted >a; echo linked >b; ln b c; exec 3<a 4<b; rm a b; mkfifo ask answer
+echo deleted >a; echo linked >b; ln b c; head -c 2000000 /dev/zero >/dev/shm/large
+exec 3<a 4<b 5</dev/shm/large; rm a b /dev/shm/large; mkfifo ask answer
 (read line <ask; cat <&3 >found; cat <&4 >>found; cat found >answer) >/dev/null 2>&1 &
 """
+USED_KIB = "df -k / | awk 'NR == 2 { print $3 }'"
 TREE = "find /home/user /dev/shm -type f | sort | xargs md5sum"
 
 
@@ -29,6 +31,7 @@ class Restore(SnapshotCase):
 
     def test_open_files_a_terminal_and_the_monotonic_clock(self):
         box = self.box(cc={"memoryMB": 256})
+        used = int(box.run(USED_KIB))
         box.run(HOLDER)
         shell = box.start("exec sh -i", pty={"size": {"cols": 80, "rows": 24}})
         pid = shell.event("start")["pid"]
@@ -45,9 +48,16 @@ class Restore(SnapshotCase):
         self.assertGreater(float(box.run("cat /proc/uptime").split()[0]), uptime)
         self.assertEqual(box.run("echo >ask; cat answer; ls -a / . | grep link_remap; true"),
                          "deleted\nlinked\n")
+        box.run(f"until [ $({USED_KIB}) -lt {used + 1000} ]; do sleep 0.1; done")
         type_in("hello\n")
         self.assertEqual(box.run("until grep -q kept typed; do sleep 0.1; done; cat typed"),
                          "hello\nkept\n")
+
+    def test_a_read_only_root(self):
+        box = self.box(cc={"memoryMB": 128, "readOnly": ["/"]})
+        box.pause()
+        box.resume()
+        self.assertIn("Read-only", box.run("touch /tmp/new 2>&1; touch /dev/shm/new"))
 
     def test_changes_since_a_save_and_a_full_disk(self):
         box = self.box(cc={"memoryMB": 128, "diskMB": 64})

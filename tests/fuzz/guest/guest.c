@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "guest-init/control/images.h"
+#include "guest-init/control/orphans.h"
 #include "host/broker/guest/transfer.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -32,8 +33,10 @@ static void as_the_guest(cc_bytes bytes) {
     cc_error err;
     CC_AUTO_CLOSE int stream = stream_of(bytes);
     CC_AUTO(cc_parts) parts = {.stream = stream};
+    cc_orphans orphans = {0};
     for (bool more = cc_parts_open(&parts, &err); more;) {
         more = cc_parts_receive(&parts, &err);
+        cc_orphans_visit(&orphans, parts.offset / CC_DISK_BLOCK, parts.data);
     }
 }
 
