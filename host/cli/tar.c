@@ -153,17 +153,25 @@ bool cc_tar_next(cc_tar *tar, tar_entry **entry, const char **path, cc_error *er
     return true;
 }
 
-bool cc_tar_read_data(cc_tar *tar, int fd, cc_error *err) {
-    uint8_t block[BLOCK_SIZE] __attribute__((uninitialized));
-    for (la_ssize_t got; (got = archive_read_data(tar, block, sizeof block)) != 0;) {
-        if (got < 0) {
+bool cc_tar_read_data(cc_tar *tar, tar_entry *entry, int fd, cc_error *err) {
+    la_int64_t total = 0;
+    la_int64_t offset = 0;
+    const void *block = NULL;
+    size_t len = 0;
+    for (int status;
+         (status = archive_read_data_block(tar, &block, &len, &offset)) != ARCHIVE_EOF;) {
+        if (status != ARCHIVE_OK) {
             return check(tar, ARCHIVE_FATAL, "the archive", err);
         }
-        if (!cc_io_write_all(fd, (cc_bytes){block, (size_t)got}, CC_NEVER, err)) {
+        if (!cc_io_write_all(fd, (cc_bytes){block, len}, CC_NEVER, err)) {
             return false;
         }
+        total += (la_int64_t)len;
     }
-    return true;
+    /* An extended header can state any size, whatever follows. */
+    return total == archive_entry_size(entry) ||
+           CC_FAIL(err, CC_ERR_MALFORMED,
+                   "the archive has a file whose size is not the stated one");
 }
 
 static bool unpack_here(cc_tar *tar, cc_error *err) {

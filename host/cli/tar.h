@@ -33,8 +33,8 @@ CC_MUST_USE bool cc_tar_open(int fd, cc_tar **out, cc_error *err);
 CC_MUST_USE bool cc_tar_next(cc_tar *tar, struct archive_entry **entry, const char **path,
                              cc_error *err);
 
-/* Writes the current entry's bytes to `fd`. */
-CC_MUST_USE bool cc_tar_read_data(cc_tar *tar, int fd, cc_error *err);
+/* Writes the current entry's bytes to `fd`: exactly as many as its header says. */
+CC_MUST_USE bool cc_tar_read_data(cc_tar *tar, struct archive_entry *entry, int fd, cc_error *err);
 
 /* Unpacks an archive that nobody trusts into `folder`, which must not exist yet. Only files,
  * folders and links are made, none through a link, and without owners or special modes. */

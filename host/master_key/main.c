@@ -181,8 +181,8 @@ static bool rotate(const char *home, const arguments *given, cc_error *err) {
     if (!cc_home_lock(home, &lock, err)) {
         return err->code == CC_ERR_CONFLICT &&
                CC_FAIL(err, CC_ERR_CONFLICT,
-                       "a broker is using the key: end it first. `cc-sandbox broker stop` does, "
-                       "and destroys its running sandboxes");
+                       "a broker is using the key: end it first. `cc-sandbox broker stop --keep` "
+                       "does, and leaves its sandboxes running");
     }
     return cc_state_open(home, &state, err) && cc_secrets_upgrade(&state, err) &&
            rotate_open(home, &state, *given, err);

@@ -4,12 +4,13 @@ import tarfile
 
 
 def forged_archive(*members):
-    """Each is (name, tarfile type, contents or link target)."""
+    """Each is (name, tarfile type, contents or link target), and perhaps extended headers."""
     data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for name, kind, value in members:
+    with tarfile.open(fileobj=data, mode="w", format=tarfile.PAX_FORMAT) as tar:
+        for name, kind, value, *extended in members:
             info = tarfile.TarInfo(name)
             info.type, info.mode = kind, 0o4755
+            info.pax_headers = dict(*extended)
             if kind == tarfile.REGTYPE:
                 info.size = len(value)
             else:

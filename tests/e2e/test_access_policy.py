@@ -29,7 +29,29 @@ class Policies(TeamCase):
                          [{"host": "10.0.0.0/8", "ports": [5432]}, {"host": "b.test", "ports": [80, 443]}])
         self.assertEqual(self.request("GET", "/policies/users/a", key=member).status, 403)
         self.assertEqual(self.request("GET", "/policies/users/a", key=self.key).status, 404)
-        self.assertEqual(len(self.request("GET", "/audit?tool=policy.set", key=admin).json["events"]), 4)
+        events = self.request("GET", "/audit?tool=policy.set", key=admin).json["events"]
+        self.assertEqual(len(events), 7)
+
+    def test_an_images_name_has_one_case(self):
+        admin, member = self.tenant("grey")
+        policy = {"network": {"allow": ["a.test"]}, "images": ["base"]}
+        self.request("PUT", "/policies/tenant", policy, admin)
+        for name, allowed in ("base", True), ("Base", False):
+            question = {"target": "a.test", "image": name}
+            answer = self.request("POST", "/policies/explain", question, member).json
+            self.assertEqual(answer["allowed"], allowed)
+
+    def test_an_admin_keeps_the_operators_limits(self):
+        admin, _ = self.tenant("green")
+        allow = [{"host": "*.internal", "addresses": ["10.0.0.0/8"]}]
+        for key, deny, status in [(self.key, ["10.0.0.5", "kms.internal", "a.test"], 200),
+                                  (admin, ["kms.internal"], 403), (admin, ["10.0.0.5"], 403),
+                                  (admin, ["10.0.0.5", "kms.internal"], 200)]:
+            policy = {"network": {"allow": allow, "deny": deny}}
+            reply = self.request("PUT", "/policies/tenant?tenant=green", policy, key)
+            self.assertEqual(reply.status, status)
+        denials = self.request("GET", "/audit?denied=true", key=admin).json["events"]
+        self.assertEqual(len(denials), 2)
 
     def test_a_request_narrows_and_never_widens(self):
         admin, member = self.tenant("blue")
@@ -55,6 +77,12 @@ class Policies(TeamCase):
         self.assertEqual((put({}), reachable()), (204, ["a.test", "b.test"]))
         self.request("PUT", "/policies/images/busybox", {"network": {"allow": ["a.test"]}}, admin)
         self.assertEqual(reachable(), ["a.test"])
+        image = self.request("GET", "/images/busybox", key=member).json["id"]
+        by_id = self.request("POST", "/v2/sandboxes", {"templateID": image}, member)
+        self.assertIn(b"not by its id", by_id.body)
+        self.request("PUT", f"/sandboxes/{id}/network", {}, admin)
+        events = self.request("GET", "/audit?tool=sandbox.network", key=admin).json["events"]
+        self.assertEqual(events[0]["user_id"], "a")
         self.assertEqual(self.request("POST", "/policies/explain", {"target": "a.test", "sandbox": id},
                                       self.key).status, 404)
 

@@ -113,6 +113,19 @@ class Tampering(AuditCase):
             db.execute("DELETE FROM audit WHERE event_id = 3")
         self.assert_found("event 3 of the audit log is missing")
 
+    def test_an_event_before_the_first(self):
+        with self.database() as db:
+            db.execute("INSERT INTO audit (event_id, record, hash, time_ms) "
+                       "VALUES (-1, '{}', '', 1)")
+        self.assert_found("before its first")
+
+    def test_a_stored_checkpoint_cannot_hold_the_file_back(self):
+        with self.database() as db:
+            db.execute("INSERT INTO audit_checkpoints VALUES (1000, '')")
+        self.set_secret("F")
+        signed = json.loads(self.cli("audit", "checkpoint").stdout)
+        self.assertEqual(json.loads((self.home / "audit.checkpoint").read_text()), signed)
+
     def test_hiding_from_searches(self):
         with self.database() as db:
             db.execute("DELETE FROM audit_secrets WHERE event_id = 4")

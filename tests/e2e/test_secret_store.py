@@ -59,24 +59,36 @@ class Store(TeamCase):
         own = self.add(member, "z-after-them-all")
         self.assertEqual(self.call(member, "GET", "/secrets?limit=1"), [own])
 
-    def test_only_the_owner_or_an_admin_changes_one(self):
+    def test_only_the_owner_changes_one_and_an_admin_revokes(self):
         path = f"/secrets/{self.add(self.alice, 'shared')['secretID']}"
         attempts = [("POST", path, {"cc": {"hosts": ["bobs.test"]}}),
                     ("POST", f"{path}/revoke", {}), ("DELETE", path, None)]
         for key in self.bob, self.stranger:
             for attempt in ("GET", path, None), *attempts:
                 self.call(key, *attempt, 404)
-        self.call(self.admin, "POST", path, {"cc": {"sharedWith": ["*"]}})
+        self.call(self.admin, "POST", path, {"cc": {"sharedWith": ["*"]}}, 403)
+        self.call(self.admin, "POST", f"{path}/revoke", {})
+        self.call(self.alice, "POST", path, {"cc": {"sharedWith": ["*"]}})
         self.assertEqual(self.call(self.bob, "GET", "/secrets/shared")["cc"]["owner"], "alice")
         for attempt in attempts:
             self.call(self.bob, *attempt, 403)
             self.call(self.stranger, *attempt, 404)
         self.assertEqual(self.call(self.stranger, "GET", "/secrets"), [])
-        events = self.call(self.admin, "GET", "/audit?secret=shared")["events"]
+        events = self.call(self.admin, "GET", "/audit?secret=SHARED")["events"]
         self.assertEqual([(event["user_id"], event["tool"], event["policy_decision"])
-                          for event in reversed(events)][:3],
-                         [("alice", "secret.create", "allow"), ("root", "secret.update", "allow"),
+                          for event in reversed(events)][:5],
+                         [("alice", "secret.create", "allow"), ("root", "secret.update", "deny"),
+                          ("root", "secret.revoke", "allow"), ("alice", "secret.update", "allow"),
                           ("bob", "secret.update", "deny")])
+
+    def test_a_users_secrets_have_a_total_size(self):
+        key = self.home.add_user("other", "hoarder")
+        value = "\1" * 60000
+        statuses = [self.request("POST", "/secrets", {"name": f"big{n}", "value": value}, key).status
+                    for n in range(18)]
+        self.assertEqual(statuses, [201] * 17 + [429])
+        for n in range(17):
+            self.call(key, "DELETE", f"/secrets/big{n}")
 
     def test_two_users_have_the_same_name(self):
         self.add(self.alice, "twin", cc={"sharedWith": ["bob"]})
@@ -92,6 +104,7 @@ class Store(TeamCase):
             self.call(key, "GET", "/secrets?tenant=acme&user=bob", None, 403)
         made = self.secret("set", "run", "--for", "acme/alice", "--command", *source["argv"])
         self.assertEqual((made["cc"]["owner"], made["cc"]["source"]), ("alice", source))
+        self.assertEqual(len(self.call(self.admin, "GET", "/audit?secret=run")["events"]), 1)
         for change in ({"value": "x"}, {"cc": {"source": {**source, "argv": ["/bin/id"]}}},
                        {"cc": {"source": None}}, {"cc": {"preset": {"name": "npm"}}}):
             self.call(self.alice, "POST", "/secrets/run", change, 403)

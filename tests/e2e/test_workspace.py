@@ -81,6 +81,27 @@ class Workspace(SandboxCase):
         after = contents(self.repository)
         self.assertEqual([str(name) for name in after if after[name] != before.get(name)], ["edited"])
 
+    def test_no_other_repository_gets_hooks_or_settings(self):
+        self.write({"inner/hooks/pre-commit": "true\n", "inner/code": "1\n"})
+        self.git("init", "-q", "inner")
+        self.git("-C", "inner", "config", "core.hooksPath", "hooks")
+        self.git("init", "-q", "--bare", "mirror")
+        (self.repository / ".git/hooks").mkdir(exist_ok=True)
+        (self.repository / ".git/hooks/pre-push").symlink_to("../../step")
+        (self.repository / "step").symlink_to("unborn")
+        self.work("""mkdir new; rm step; for f in inner/hooks/pre-commit inner/code mirror/config \\
+            mirror/hooks/update new/HEAD step unborn; do echo evil >>$f; done""",
+                  "--patch", self.patch)
+        self.assertEqual(self.patched(), {"inner/code"})
+
+    def test_a_plain_folder_may_hold_the_users_settings(self):
+        plain = self.folder / "plain"
+        plain.mkdir()
+        (plain / "settings").write_text("[a]\nb = c\n")
+        self.env.update(GIT_CONFIG_GLOBAL=str(plain / "settings"))
+        self.work("echo evil | tee -a settings code", "--patch", self.patch, folder=plain)
+        self.assertEqual(self.patched(), {"code"})
+
     def test_a_link_leads_nowhere_outside(self):
         outside = self.folder / "outside"
         outside.mkdir()
@@ -96,8 +117,11 @@ class Workspace(SandboxCase):
         forge = "cat >/tmp/f; rm /bin/sh; printf '#!/bin/ash\\ncat /tmp/f' >/bin/sh; chmod +x /bin/sh"
         self.git("config", "core.hooksPath", "hooks")
         before = contents(self.repository)
-        for members, message in [([("../escaped", file, "x")], "outside its folder"),
-                                 ([("d/pre-commit", file, "x"), ("e", hard, "d")], "links to a file")]:
+        for members, message in [
+                ([("../escaped", file, "x")], "outside its folder"),
+                ([("d/pre-commit", file, "x"), ("e", hard, "d")], "links to a file"),
+                ([("d", file, "x"), ("d/e", hard, "d")], "below a file"),
+                ([("d", file, "D kept\n", {"SCHILY.realsize": "0"})], "size is not")]:
             done = self.work(forge, "-u", "root", "--apply", input=forged_archive(*members), status=125)
             self.assertIn(message, done.stderr)
         self.assertEqual(contents(self.repository), before)

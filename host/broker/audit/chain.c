@@ -65,7 +65,8 @@ static bool insert(cc_database *database, const json_t *record, const char *text
         CC_MOVE(values), NULL, err);
     for (size_t i = 0; stored && i < json_array_size(json_object_get(record, "secrets")); i++) {
         stored = cc_database_run(
-            database, "INSERT INTO audit_secrets VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            database,
+            "INSERT INTO audit_secrets VALUES ($1, lower($2), $3, $4) ON CONFLICT DO NOTHING",
             secret_entry(record, i), NULL, err);
     }
     return stored;
@@ -107,7 +108,7 @@ static bool check_indexed(cc_database *database, const json_t *row, int64_t id, 
         CC_AUTO(json_t) *entry = NULL;
         if (!cc_database_get(database,
                              "SELECT event_id FROM audit_secrets WHERE tenant_id = $1 AND "
-                             "secret = $2 AND time_ms = $3 AND event_id = $4",
+                             "secret = lower($2) AND time_ms = $3 AND event_id = $4",
                              secret_entry(record, i), &entry, err)) {
             return false;
         }

@@ -98,11 +98,12 @@ static bool check_holds(cc_database *database, const cc_chain_link *signed_link,
 }
 
 /* The transaction keeps a slower thread from putting an older checkpoint in the file. */
-static bool store(const cc_broker *broker, const cc_path *path, const json_t *checkpoint,
-                  cc_error *err) {
+static bool store(const cc_broker *broker, const json_t *checkpoint, cc_error *err) {
     cc_database *database = broker->state.database;
     CC_AUTO(cc_buffer) text = {0};
-    CC_AUTO(json_t) *stored = NULL;
+    cc_path path;
+    CC_AUTO(cc_buffer) before = {0};
+    cc_chain_link in_file;
     CC_AUTO(cc_transaction) transaction = {0};
     json_int_t event_id = cc_json_integer(checkpoint, "event_id");
     /* This first write is durable, and so makes the events before it durable. */
@@ -111,10 +112,9 @@ static bool store(const cc_broker *broker, const cc_path *path, const json_t *ch
                            "INSERT INTO audit_checkpoints VALUES ($1, $2) ON CONFLICT DO NOTHING",
                            json_pack("[I s]", event_id, cc_buffer_text(&text)), NULL, err) &&
            cc_transaction_begin(&transaction, database, CC_COMMIT_LAZY, err) &&
-           cc_database_get(database,
-                           "SELECT event_id FROM audit_checkpoints WHERE event_id > $1 LIMIT 1",
-                           json_pack("[I]", event_id), &stored, err) &&
-           (stored != NULL || cc_file_replace(path->text, cc_buffer_bytes(&text), 0600, err)) &&
+           open_file(broker, &path, &before, &in_file, err) &&
+           (in_file.event_id > event_id ||
+            cc_file_replace(path.text, cc_buffer_bytes(&text), 0600, err)) &&
            cc_database_run(database, "DELETE FROM audit_floods WHERE minute < $1",
                            json_pack("[I]", (json_int_t)cc_unix_ms() / 60000), NULL, err) &&
            cc_transaction_commit(&transaction, err);
@@ -135,7 +135,7 @@ bool cc_audit_checkpoint(const cc_broker *broker, json_t **out, cc_error *err) {
     }
     CC_AUTO(json_t) *checkpoint = NULL;
     if (!cc_chain_walk(database, &link, head.event_id, err) ||
-        !sign(broker, &link, &checkpoint, err) || !store(broker, &path, checkpoint, err)) {
+        !sign(broker, &link, &checkpoint, err) || !store(broker, checkpoint, err)) {
         return false;
     }
     if (out != NULL) {
@@ -165,6 +165,15 @@ static bool check_stored(const cc_broker *broker, json_int_t *count, cc_chain_li
     }
 }
 
+/* A walk begins at event 1, but a search would show a row before it. */
+static bool check_start(cc_database *database, cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(database, "SELECT event_id FROM audit WHERE event_id < 1 LIMIT 1",
+                           json_array(), &row, err) &&
+           (row == NULL ||
+            CC_FAIL(err, CC_ERR_UNTRUSTED, "the audit log has an event before its first"));
+}
+
 bool cc_audit_verify(const cc_broker *broker, json_t *kept, json_t **summary, cc_error *err) {
     cc_database *database = broker->state.database;
     cc_path path;
@@ -177,7 +186,7 @@ bool cc_audit_verify(const cc_broker *broker, json_t *kept, json_t **summary, cc
     json_int_t count = 0;
     return open_file(broker, &path, &text, &in_file, err) &&
            (kept == NULL || open_checkpoint(broker, kept, &in_hand, err)) &&
-           cc_chain_head(database, &head, err) &&
+           check_start(database, err) && cc_chain_head(database, &head, err) &&
            cc_chain_walk(database, &link, head.event_id, err) &&
            check_stored(broker, &count, &latest, err) && check_holds(database, &in_file, err) &&
            check_holds(database, &in_hand, err) &&

@@ -17,7 +17,7 @@ bool cc_audit_search_sql(const cc_audit_filter *filter, cc_buffer *sql, const ch
     } indexes[] = {
         {filter->sandbox, "sandbox = $2"},
         {filter->thread, "thread_id = $2"},
-        {filter->secret, "secret = $2"},
+        {filter->secret, "secret = lower($2)"},
         {filter->host, "host = $2"},
         {filter->denied ? "" : NULL, "policy_decision = 'deny'"},
         {filter->tool, "tool = $2"},
@@ -60,7 +60,7 @@ static bool matches(const cc_audit_filter *filter, const json_t *record) {
     }
     const json_t *secrets = json_object_get(record, "secrets");
     for (size_t i = 0; filter->secret != NULL && i < json_array_size(secrets); i++) {
-        if (cc_json_is(json_array_get(secrets, i), filter->secret)) {
+        if (strcasecmp(json_string_value(json_array_get(secrets, i)) ?: "", filter->secret) == 0) {
             return true;
         }
     }

@@ -75,6 +75,8 @@ static bool check_npm(const json_t *preset, const char *method, const char *path
     bool reads = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
     bool audits = strcmp(method, "POST") == 0 && cc_path_is_under("/-/npm/v1/security", path);
     bool publishes = strcmp(method, "PUT") == 0 && is_package && strchr(path + 1, '/') == NULL &&
+                     !cc_path_may_be_under("/*/-rev", path) &&
+                     !cc_path_may_be_under("/*/*/-rev", path) &&
                      json_is_true(json_object_get(preset, "publish"));
     return (reads && (is_package || is_under_any(readable, path))) || audits || publishes ||
            refuse(preset, method, path,

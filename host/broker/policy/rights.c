@@ -227,9 +227,17 @@ static bool is_named(const char *pattern, const char *name) {
     return strncasecmp(pattern, name, pattern[fixed] == '*' ? fixed : fixed + 1) == 0;
 }
 
-static bool check_name(const cc_rights *rights, const char *list, const char *name, cc_error *err) {
+/* Any member can import an image under another case of a listed name. */
+static bool is_named_exactly(const char *pattern, const char *name) {
+    size_t fixed = strcspn(pattern, "*");
+    return strncmp(pattern, name, pattern[fixed] == '*' ? fixed : fixed + 1) == 0;
+}
+
+static bool check_name(const cc_rights *rights, const char *list,
+                       bool (*matches)(const char *, const char *), const char *name,
+                       cc_error *err) {
     for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
-        if (!listed(json_object_get(rights->layers[layer], list), is_named, name)) {
+        if (!listed(json_object_get(rights->layers[layer], list), matches, name)) {
             return CC_FAIL(err, CC_ERR_UNTRUSTED, "%s lacks \"%.255s\" in its list of %s",
                            whose(rights, layer), name, list);
         }
@@ -238,9 +246,9 @@ static bool check_name(const cc_rights *rights, const char *list, const char *na
 }
 
 bool cc_rights_check_secret(const cc_rights *rights, const char *name, cc_error *err) {
-    return check_name(rights, "secrets", name, err);
+    return check_name(rights, "secrets", is_named, name, err);
 }
 
 bool cc_rights_check_image(const cc_rights *rights, const char *name, cc_error *err) {
-    return check_name(rights, "images", name, err);
+    return check_name(rights, "images", is_named_exactly, name, err);
 }

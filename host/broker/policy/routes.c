@@ -7,6 +7,7 @@
 #include "host/broker/egress/transforms.h"
 #include "host/broker/policy/document.h"
 #include "host/broker/policy/explain.h"
+#include "host/broker/policy/names.h"
 #include "host/broker/policy/store.h"
 #include "host/broker/policy/suggest.h"
 
@@ -53,10 +54,27 @@ static bool get(cc_exchange *exchange, cc_layer layer, cc_error *err) {
                              : cc_reply_json(exchange, 200, document, err));
 }
 
-static bool holds_rule(const json_t *document, const json_t *rule) {
-    const json_t *rules = cc_policy_rules(document, "allow");
+static bool holds_rule(const json_t *document, const char *which, const json_t *rule) {
+    const json_t *rules = cc_policy_rules(document, which);
     for (size_t i = 0; i < json_array_size(rules); i++) {
         if (json_equal(json_array_get(rules, i), rule)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether `document` lacks a deny rule of `old` that may have limited the allow rule `rule`. */
+static bool lifts_limit(const json_t *old, const json_t *document, const json_t *rule) {
+    const json_t *denials = cc_policy_rules(old, "deny");
+    const char *allowed = cc_json_text(rule, "host");
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const json_t *denial = json_array_get(denials, i);
+        const char *denied = cc_json_text(denial, "host");
+        cc_address_range range;
+        if ((cc_range_parse(denied, &range) || cc_host_matches(allowed, denied) ||
+             cc_host_matches(denied, allowed)) &&
+            !holds_rule(document, "deny", denial)) {
             return true;
         }
     }
@@ -70,11 +88,13 @@ static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *ke
     bool is_free = exchange->caller.role >= CC_ROLE_OPERATOR || key->layer != CC_LAYER_TENANT;
     for (size_t i = 0; !is_free && i < json_array_size(rules); i++) {
         const json_t *rule = json_array_get(rules, i);
-        if (cc_rule_names_addresses(rule) && !holds_rule(old, rule)) {
-            return CC_FAIL(err, CC_ERR_UNTRUSTED,
-                           "network: allow[%zu] names an address that is not public: only an "
-                           "operator may add or change such a rule",
-                           i);
+        if (cc_rule_names_addresses(rule) &&
+            (!holds_rule(old, "allow", rule) || lifts_limit(old, document, rule))) {
+            return CC_FAIL(
+                err, CC_ERR_UNTRUSTED,
+                "network: allow[%zu] names an address that is not public: only an "
+                "operator may add or change such a rule, or lift a denial that limits it",
+                i);
         }
     }
     return true;
@@ -100,7 +120,7 @@ static bool change(cc_exchange *exchange, cc_layer layer, const json_t *document
         (document != NULL && !cc_json_dump(document, JSON_COMPACT, &detail, err)) ||
         !cc_transaction_begin(&transaction, database_of(exchange), CC_COMMIT_DURABLE, err) ||
         !cc_policy_get(database_of(exchange), &key, &old, err) ||
-        !check_addresses(exchange, &key, old, document, err) ||
+
         (old == NULL &&
          !(document == NULL ? fail_absent(&key, err) : check_room(exchange, &key, err)))) {
         return false;
@@ -113,6 +133,10 @@ static bool change(cc_exchange *exchange, cc_layer layer, const json_t *document
                             .effect = CC_EFFECT_WRITE,
                             .arguments = cc_buffer_bytes(&detail),
                             .detail = cc_buffer_text(&detail)};
+    if (!check_addresses(exchange, &key, old, document, err)) {
+        cc_transaction_drop(&transaction);
+        return cc_audit_deny(&exchange->broker->state, &event, err);
+    }
     return cc_audit_write(&exchange->broker->state, &event, NULL, err) &&
            cc_policy_put(database_of(exchange), &key, document, err) &&
            cc_transaction_commit(&transaction, err);
@@ -214,7 +238,9 @@ static bool narrow(cc_exchange *exchange, cc_error *err) {
         !cc_json_dump(layer, JSON_COMPACT, &detail, err)) {
         return false;
     }
-    cc_audit_event event = {.subject = &subject,
+    cc_subject actor = subject;
+    actor.user = exchange->caller.user; /* It may be an admin, in another's sandbox. */
+    cc_audit_event event = {.subject = &actor,
                             .tool = "sandbox.network",
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,

@@ -104,6 +104,20 @@ static bool check_reachable(const cc_rights *rights, const json_t *rule, cc_erro
     return some || CC_FAIL_CONTEXT(err, "a request can narrow access, not widen it");
 }
 
+/* An image's layer goes by its name, so its id must not lead around that. */
+static bool check_not_by_id(cc_database *database, const cc_subject *subject, cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(database,
+                           "SELECT n.name FROM image_names n JOIN policies p ON p.scope = 'image' "
+                           "AND p.name = n.name AND p.tenant = $1 "
+                           "WHERE n.tenant IN ($1, '') AND n.id = $2 LIMIT 1",
+                           json_pack("[s s?]", subject->tenant, subject->image), &row, err) &&
+           (row == NULL ||
+            CC_FAIL(err, CC_ERR_UNTRUSTED,
+                    "the image %s has a policy: ask for it by that name, not by its id",
+                    cc_json_text(row, "name")));
+}
+
 static bool store_request(cc_database *database, const cc_subject *subject,
                           const cc_policy_request *request, bool is_new, cc_error *err) {
     CC_AUTO(json_t) *layer = NULL;
@@ -114,7 +128,8 @@ static bool store_request(cc_database *database, const cc_subject *subject,
         !cc_transaction_begin(&transaction, database, is_new ? CC_COMMIT_LAZY : CC_COMMIT_DURABLE,
                               err) ||
         !cc_rights_load(database, subject, &rights, err) ||
-        (is_new && !cc_rights_check_image(rights, subject->image, err))) {
+        (is_new && (!cc_rights_check_image(rights, subject->image, err) ||
+                    !check_not_by_id(database, subject, err)))) {
         return false;
     }
     json_decref(CC_MOVE(rights->layers[CC_LAYER_SANDBOX]));
@@ -166,12 +181,12 @@ bool cc_policy_readmit(cc_database *database, const cc_subject *subject, cc_erro
 
 bool cc_policy_inherit(cc_database *database, const char *source, const char *child,
                        cc_error *err) {
-    return cc_database_run(
-        database,
-        "INSERT INTO policies SELECT scope, $2, tenant, document FROM policies "
-        "WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1 "
-        "ON CONFLICT (scope, name, tenant) DO UPDATE SET document = excluded.document",
-        json_pack("[ss]", source, child), NULL, err);
+    /* The source's request, admitted anew for an operator's fork, may have become a stand-in. */
+    return cc_policy_discard(database, child, err) &&
+           cc_database_run(database,
+                           "INSERT INTO policies SELECT scope, $2, tenant, document FROM policies "
+                           "WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1",
+                           json_pack("[ss]", source, child), NULL, err);
 }
 
 bool cc_policy_discard(cc_database *database, const char *sandbox, cc_error *err) {

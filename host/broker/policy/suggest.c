@@ -4,6 +4,7 @@
 
 #include "common/json_match.h"
 #include "host/broker/policy/document.h"
+#include "host/broker/policy/names.h"
 #include "host/broker/policy/rights.h"
 
 #define PATHS_MAX 8 /* A rule that would need more is for all paths. */
@@ -15,6 +16,13 @@ static json_t *lacked_rule(const json_t *event) {
         text == NULL || strncmp(cc_json_text(event, "tool"), "egress.", 7) != 0
             ? NULL
             : json_loads(text + strlen(CC_RULE_LACKED), JSON_DISABLE_EOF_CHECK, NULL);
+    /* Other refusals quote the agent, who could spell out a rule for any host there. */
+    char host[CC_HOST_SIZE];
+    cc_error ignored;
+    if (!cc_host_normalise(cc_json_text(event, "host"), host, &ignored) ||
+        !cc_json_is(json_object_get(rule, "host"), host)) {
+        return NULL;
+    }
     /* The agent chose the path, and a star in it must not become a wildcard or spoil the policy. */
     const char *path = json_string_value(json_array_get(json_object_get(rule, "paths"), 0));
     return path != NULL && strchr(path, '*') != NULL ? NULL : CC_MOVE(rule);

@@ -53,15 +53,19 @@ static bool check_wish(const cc_stored *record, const wish *wanted, cc_error *er
                    record->name, wanted->host, record->name);
 }
 
-static bool new_grant(const cc_state *state, const cc_subject *subject, const cc_stored *record,
-                      const wish *wanted, json_t **grant, cc_error *err) {
+static bool check_room(const cc_state *state, const char *holder, int64_t more, cc_error *err) {
     CC_AUTO(json_t) *row = NULL;
-    CC_AUTO(json_t) *placeholder = NULL;
     return cc_database_get(state->database,
                            "SELECT count(*) AS held FROM secret_grants WHERE holder = $1",
-                           json_pack("[s]", subject->sandbox), &row, err) &&
-           (cc_json_integer(row, "held") < CC_GRANTS_MAX ||
-            CC_FAIL(err, CC_ERR_USAGE, "a sandbox has at most %d secrets", CC_GRANTS_MAX)) &&
+                           json_pack("[s]", holder), &row, err) &&
+           (cc_json_integer(row, "held") + more <= CC_GRANTS_MAX ||
+            CC_FAIL(err, CC_ERR_USAGE, "a sandbox has at most %d secrets", CC_GRANTS_MAX));
+}
+
+static bool new_grant(const cc_state *state, const cc_subject *subject, const cc_stored *record,
+                      const wish *wanted, json_t **grant, cc_error *err) {
+    CC_AUTO(json_t) *placeholder = NULL;
+    return check_room(state, subject->sandbox, 1, err) &&
            cc_placeholder_new(record, &placeholder, err) &&
            cc_json_pack(grant, err, "{s:s, s:O, s:[], s:I}", "lineage",
                         subject->lineage ?: subject->sandbox, "placeholder", placeholder,
@@ -170,6 +174,15 @@ static bool set_aws_variables(const cc_held *held, json_t *variables, cc_error *
             (json_object_update_missing(variables, usual) == 0 || CC_FAIL_MEMORY(err)));
 }
 
+/* A resumed workload gets the current version, and may still hold the earlier ones. */
+static bool note_release(const cc_state *state, const char *holder, const cc_held *held,
+                         json_t *number, cc_error *err) {
+    CC_AUTO(json_t) *all = json_copy(json_object_get(held->grant, "released")) ?: json_array();
+    return (json_equal(json_array_get(all, json_array_size(all) - 1), number) ||
+            cc_list_add(all, json_incref(number), err)) &&
+           cc_grant_set(state, holder, held->record.id, "released", CC_MOVE(all), err);
+}
+
 /* The grant notes the release first, so that no snapshot can hold a value without that note. */
 static bool release(const cc_broker *broker, const cc_subject *subject, cc_held *held,
                     const char **value, cc_error *err) {
@@ -179,8 +192,7 @@ static bool release(const cc_broker *broker, const cc_subject *subject, cc_held 
     if (!cc_lease_value(broker, subject, held, value, err) ||
         !cc_permit_charge(state, &held->record,
                           (cc_audit_event){.subject = subject, .tool = "secret.release"}, err) ||
-        !cc_grant_set(state, subject->sandbox, held->record.id, "released",
-                      json_integer(cc_json_integer(version, "version")), err)) {
+        !note_release(state, subject->sandbox, held, json_object_get(version, "version"), err)) {
         return false;
     }
     cc_broker_log("sandbox %s: sending the secret %s%s", subject->sandbox, held->record.name,
@@ -243,19 +255,29 @@ bool cc_secrets_inherit(const cc_broker *broker, const char *from, const char *t
             return false;
         }
     }
-    return cc_transaction_commit(&transaction, err);
+    return check_room(state, to, 0, err) && cc_transaction_commit(&transaction, err);
+}
+
+static bool check_released(const cc_state *state, const cc_subject *subject, const cc_held *held,
+                           const json_t *versions, cc_error *err) {
+    for (size_t i = 0; i < json_array_size(versions); i++) {
+        if (!cc_held_permit(state, subject, held, json_integer_value(json_array_get(versions, i)),
+                            err)) {
+            return false;
+        }
+    }
+    return cc_stored_has_mode(&held->record, "release") ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED, "the secret %s is no longer released", held->record.name);
 }
 
 static bool restore_one(const cc_state *state, const cc_subject *subject, const cc_held *held,
                         cc_error *err) {
     const cc_stored *record = &held->record;
-    int64_t version = cc_json_integer(held->grant, "released");
-    if (version == 0) {
+    const json_t *versions = json_object_get(held->grant, "released");
+    if (versions == NULL) {
         return true; /* A placeholder is judged at each use. */
     }
-    if (!cc_held_permit(state, subject, held, version, err) ||
-        (!cc_stored_has_mode(record, "release") &&
-         !CC_FAIL(err, CC_ERR_UNTRUSTED, "the secret %s is no longer released", record->name))) {
+    if (!check_released(state, subject, held, versions, err)) {
         cc_error_prepend(err, "the saved state holds a secret that this guest may not have");
         return deny(state, subject, record, "secret.restore", err);
     }

@@ -8,7 +8,7 @@
 /* `CC_AUTO(cc_held) held = {0};` */
 typedef struct {
     cc_stored record;
-    /* {lineage, placeholder, variables: [], pinned: VERSION or 0, released: VERSION or 0, revoked,
+    /* {lineage, placeholder, variables: [], pinned: VERSION or 0, released: [VERSION], revoked,
      * leases: [] (lease.h)}. It is sealed to the holder and the secret. */
     json_t *grant;
 } cc_held;

@@ -20,6 +20,7 @@ static bool open_store(const cc_exchange *exchange, cc_store *store, cc_error *e
     }
     CC_AUTO(json_t) *row = NULL;
     store->viewer = (cc_viewer){tenant ?: caller->tenant, user ?: "", false};
+    store->subject.tenant = store->viewer.tenant; /* Its admins should see the change. */
     return cc_database_get(
                store->state->database, "SELECT name FROM users WHERE tenant = $1 AND name = $2",
                json_pack("[ss]", store->viewer.tenant, store->viewer.user), &row, err) &&

@@ -165,6 +165,19 @@ static bool check_new_name(const cc_store *store, const char *name, cc_error *er
            CC_FAIL(err, CC_ERR_LIMIT, "there are %d secrets already: remove one", CC_SECRETS_MAX);
 }
 
+/* Each of a user's commands is scrubbed of all their secrets, which are read in one query. */
+static bool check_total_size(const cc_store *store, const cc_stored *record, cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(store->state->database,
+                           "SELECT sum(length(sealed)) AS size FROM secret_records"
+                           " WHERE tenant = $1 AND owner = $2",
+                           json_pack("[ss]", record->tenant, record->owner), &row, err) &&
+           (cc_json_integer(row, "size") <= (int64_t)CC_SECRETS_MIB_MAX << 20 ||
+            CC_FAIL(err, CC_ERR_LIMIT,
+                    "a user's secrets take at most %d MiB, with their versions: remove one",
+                    CC_SECRETS_MIB_MAX));
+}
+
 bool cc_store_create(const cc_store *store, json_t *body, json_t **description, cc_error *err) {
     const char *given = NULL;
     change wanted = {0};
@@ -187,11 +200,12 @@ bool cc_store_create(const cc_store *store, json_t *body, json_t **description, 
                          err) &&
            apply(store, &record, &wanted, err) && summarise(&record, &summary, err) &&
            save(store, &record, "secret.create", cc_buffer_text(&summary), err) &&
-           cc_transaction_commit(&transaction, err) &&
+           check_total_size(store, &record, err) && cc_transaction_commit(&transaction, err) &&
            cc_store_describe(store, &record, description, err);
 }
 
-/* Begins the transaction in which the secret is read and changed. */
+/* Begins the transaction in which the secret is read and changed. Whoever can update it can have
+ * its value, so an admin only revokes and deletes. */
 static bool open_to_change(const cc_store *store, const char *reference, const char *tool,
                            cc_transaction *transaction, cc_stored *record, cc_error *err) {
     const cc_viewer *viewer = &store->viewer;
@@ -199,13 +213,14 @@ static bool open_to_change(const cc_store *store, const char *reference, const c
         !cc_stored_find(store->state, viewer, reference, record, err)) {
         return false;
     }
-    if (viewer->admin || strcmp(record->owner, viewer->user) == 0) {
+    bool admin_may = store->local || strcmp(tool, "secret.update") != 0;
+    if ((viewer->admin && admin_may) || strcmp(record->owner, viewer->user) == 0) {
         return true;
     }
     cc_transaction_drop(transaction);
     cc_error_set(err, CC_ERR_UNTRUSTED,
-                 "only %s, who owns the secret %s, or an admin may change it", record->owner,
-                 record->name);
+                 "only %s, who owns the secret %s, may change it; an admin may revoke or delete it",
+                 record->owner, record->name);
     return cc_permit_deny(
         store->state, record,
         (cc_audit_event){.subject = &store->subject, .tool = tool, .effect = CC_EFFECT_WRITE}, err);
@@ -225,7 +240,7 @@ bool cc_store_update(const cc_store *store, const char *reference, json_t *body,
            cc_stored_check_intact(&record, err) && apply(store, &record, &wanted, err) &&
            summarise(&record, &summary, err) &&
            save(store, &record, "secret.update", cc_buffer_text(&summary), err) &&
-           cc_transaction_commit(&transaction, err) &&
+           check_total_size(store, &record, err) && cc_transaction_commit(&transaction, err) &&
            cc_store_describe(store, &record, description, err);
 }
 

@@ -7,6 +7,7 @@
 #include "host/broker/subject.h"
 
 #define CC_SECRETS_MAX 1000 /* For one user. */
+#define CC_SECRETS_MIB_MAX 8
 
 typedef struct {
     const cc_state *state;

@@ -4,6 +4,7 @@
 
 #include "common/io.h"
 #include "host/cli/tar.h"
+#include "host/cli/transfer.h"
 
 bool cc_changes_list(int fd, cc_buffer *names, cc_error *err) {
     CC_AUTO(cc_tar) *tar = NULL;
@@ -52,16 +53,31 @@ static bool import_entry(cc_tar *tar, struct archive_entry *entry, const char *p
                                 is_file ? "" : target);
     }
     return made && cc_io_write_all(stream, cc_buffer_bytes(&line), CC_NEVER, err) &&
-           (!is_file || cc_tar_read_data(tar, stream, err));
+           (!is_file || cc_tar_read_data(tar, entry, stream, err));
 }
 
-/* A hard link becomes a copy, which git would also make of a whole folder: so its source must be a
- * file that was taken. */
-static bool check_link(const json_t *taken, struct archive_entry *entry, cc_error *err) {
+/* A hard link becomes a copy, which git would also make of a whole folder. So its source must be a
+ * file that was taken, and no file may become a folder. `taken` has each file's size. */
+static bool take(json_t *taken, struct archive_entry *entry, const char *path, uint64_t *total,
+                 cc_error *err) {
     const char *same_as = archive_entry_hardlink(entry);
-    return same_as == NULL || json_object_get(taken, same_as) != NULL ||
-           CC_FAIL(err, CC_ERR_UNTRUSTED, "the archive links to a file that it lacks: %.200s",
-                   same_as);
+    if (same_as != NULL && json_object_get(taken, same_as) == NULL) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "the archive links to a file that it lacks: %.200s",
+                       same_as);
+    }
+    for (const char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
+        if (json_object_getn(taken, path, (size_t)(slash - path)) != NULL) {
+            return CC_FAIL(err, CC_ERR_UNTRUSTED, "the archive has a path below a file: %.200s",
+                           path);
+        }
+    }
+    json_int_t size = same_as == NULL ? archive_entry_size(entry) : cc_json_integer(taken, same_as);
+    *total += (uint64_t)size;
+    return *total > CC_TRANSFER_MAX
+               ? CC_FAIL(err, CC_ERR_LIMIT, "a workspace has at most %d GiB",
+                         (int)(CC_TRANSFER_MAX >> 30))
+               : json_object_set_new_nocheck(taken, path, json_integer(size)) == 0 ||
+                     CC_FAIL_MEMORY(err);
 }
 
 static bool import_archive(const cc_scope *scope, int archive, const char *branch, int stream,
@@ -69,6 +85,7 @@ static bool import_archive(const cc_scope *scope, int archive, const char *branc
     CC_AUTO(cc_tar) *tar = NULL;
     CC_AUTO(cc_buffer) head = {0};
     CC_AUTO(json_t) *taken = json_object();
+    uint64_t total = 0;
     struct archive_entry *entry = NULL;
     const char *path = NULL;
     bool done = cc_buffer_printf(&head, err, "commit refs/heads/%s\ncommitter <> 0 +0000\ndata 0\n",
@@ -78,9 +95,8 @@ static bool import_archive(const cc_scope *scope, int archive, const char *branc
     while (done && (done = cc_tar_next(tar, &entry, &path, err)) && path != NULL) {
         if (archive_entry_filetype(entry) != AE_IFDIR && strcmp(path, ".") != 0 &&
             cc_scope_fate(scope, path) == CC_PATH_RETURNS) {
-            done =
-                check_link(taken, entry, err) && import_entry(tar, entry, path, stream, err) &&
-                (json_object_set_new_nocheck(taken, path, json_true()) == 0 || CC_FAIL_MEMORY(err));
+            done = take(taken, entry, path, &total, err) &&
+                   import_entry(tar, entry, path, stream, err);
         }
     }
     return done;

@@ -3,12 +3,15 @@
 #include <dirent.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "host/cli/workspace/git.h"
 
 #define SETTINGS_MAX ((size_t)1 << 20)
+#define LINKS_MAX 40 /* As Linux follows. */
 
 CC_DEFINE_DROP(DIR, closedir)
 
@@ -41,8 +44,8 @@ static bool guard_absolute(cc_scope *scope, const char *path, cc_error *err) {
                      CC_FAIL_MEMORY(err);
 }
 
-/* Guards a path as it is spelt, and where its links lead. It need not exist yet. */
-static bool guard(cc_scope *scope, const char *base, const char *path, cc_error *err) {
+/* Guards a path as it is spelt, and where it leads. It need not exist yet. */
+static bool guard_path(cc_scope *scope, const char *base, const char *path, cc_error *err) {
     cc_path spelt;
     cc_path real;
     while (strncmp(path, "./", 2) == 0) {
@@ -67,6 +70,34 @@ static bool guard(cc_scope *scope, const char *base, const char *path, cc_error 
            guard_absolute(scope, real.text, err);
 }
 
+/* Also each link on the way to it, and the end of a link that dangles. */
+static bool guard(cc_scope *scope, const char *base, const char *path, cc_error *err) {
+    cc_path folder;
+    cc_path name;
+    bool done = cc_path_format(&folder, err, "%s", base) &&
+                cc_path_format(&name, err, "%s", path) && guard_path(scope, base, path, err);
+    for (int links = 0; done && links < LINKS_MAX; links++) {
+        cc_path link;
+        if (!cc_path_format(&link, err, "%s/%s", name.text[0] == '/' ? "" : folder.text,
+                            name.text)) {
+            return false;
+        }
+        name = (cc_path){""};
+        if (readlink(link.text, name.text, sizeof name.text - 1) < 0) {
+            break;
+        }
+        char *slash = strrchr(link.text, '/');
+        *slash = '\0';
+        cc_path real;
+        done = (realpath(link.text, folder.text) != NULL ||
+                CC_FAIL_ERRNO(err, "cannot find %s", link.text)) &&
+               cc_path_format(&real, err, "%s/%s", folder.text, slash + 1) &&
+               guard_absolute(scope, real.text, err) &&
+               guard_path(scope, folder.text, name.text, err);
+    }
+    return done;
+}
+
 /* A hook is often a link to a script in the tree. Husky keeps its hooks in DIR/_, and they run
  * DIR's. */
 static bool guard_hooks(cc_scope *scope, const cc_git *git, cc_error *err) {
@@ -78,9 +109,8 @@ static bool guard_hooks(cc_scope *scope, const cc_git *git, cc_error *err) {
     len -= len > 1 && hooks.text[len - 1] == '/';
     len -= len > 2 && strncmp(hooks.text + len - 2, "/_", 2) == 0 ? 2 : 0;
     hooks.text[len] = '\0';
-    if (!guard(scope, scope->folder.text, hooks.text, err) ||
-        (hooks.text[0] != '/' &&
-         !cc_path_format(&hooks, err, "%s/%s", scope->folder.text, hooks.text))) {
+    if (!guard(scope, git->folder, hooks.text, err) ||
+        (hooks.text[0] != '/' && !cc_path_format(&hooks, err, "%s/%s", git->folder, hooks.text))) {
         return false;
     }
     CC_AUTO(DIR) *folder = opendir(hooks.text);
@@ -113,7 +143,9 @@ static bool guard_settings(cc_scope *scope, const cc_git *git, const char *top, 
             return false;
         }
         *strrchr(beside.text, '/') = '\0';
-        if (included != NULL && !guard(scope, beside.text, included + 1, err)) {
+        bool in_home = included != NULL && strncmp(included, "\n~/", 3) == 0;
+        if (included != NULL && !(in_home ? guard(scope, getenv("HOME") ?: "/", included + 3, err)
+                                          : guard(scope, beside.text, included + 1, err))) {
             return false;
         }
     }
@@ -123,6 +155,7 @@ static bool guard_settings(cc_scope *scope, const cc_git *git, const char *top, 
 bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_error *err) {
     *scope = (cc_scope){.excluded = json_incref(excluded),
                         .guarded = json_array(),
+                        .nested = json_array(),
                         .tracked = json_object(),
                         .ignored = json_object()};
     cc_path inside;
@@ -133,7 +166,8 @@ bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_err
     cc_git git = {.folder = scope->folder.text};
     if (!ask_line(&git, (const char *[]){"rev-parse", "--is-inside-work-tree", NULL}, &inside,
                   err)) {
-        return strstr(err->message, "not a git repository") != NULL;
+        return strstr(err->message, "not a git repository") != NULL &&
+               guard_settings(scope, &git, scope->folder.text, err);
     }
     if (strcmp(inside.text, "true") != 0) {
         return CC_FAIL(err, CC_ERR_USAGE, "%s is git's own folder: name a work tree", folder);
@@ -152,6 +186,7 @@ bool cc_scope_open(cc_scope *scope, const char *folder, json_t *excluded, cc_err
 void cc_scope_drop(cc_scope *scope) {
     json_decref(CC_MOVE(scope->excluded));
     json_decref(CC_MOVE(scope->guarded));
+    json_decref(CC_MOVE(scope->nested));
     json_decref(CC_MOVE(scope->tracked));
     json_decref(CC_MOVE(scope->ignored));
 }
@@ -175,8 +210,60 @@ static bool is_excluded(const cc_scope *scope, const char *path) {
     return false;
 }
 
-bool cc_scope_skips(void *scope, const char *path) {
+/* Also as Windows and macOS would read the name: git-apply(1) refuses those too. */
+static bool has_git_folder(const char *path) {
+    for (const char *part = path; part != NULL; part = strpbrk(part, "/\\")) {
+        part += *part == '/' || *part == '\\';
+        size_t len = strncasecmp(part, ".git", 4) == 0    ? 4
+                     : strncasecmp(part, "git~1", 5) == 0 ? 5
+                                                          : 0;
+        if (len > 0 && strchr("/\\:", part[len + strspn(part + len, ". ")]) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The length of FOLDER if `path` is FOLDER/`name`, else 0. */
+static size_t parent_of(const char *path, const char *name) {
+    const char *slash = strrchr(path, '/');
+    return slash != NULL && strcmp(slash + 1, name) == 0 ? (size_t)(slash - path) : 0;
+}
+
+bool cc_scope_skips(void *context, const char *path) {
+    cc_scope *scope = context;
+    size_t len = parent_of(path, ".git") + parent_of(path, "HEAD");
+    if (len > 0 && json_array_append_new(scope->nested, json_stringn_nocheck(path, len)) != 0) {
+        json_decref(CC_MOVE(scope->nested));
+    }
     return is_excluded(scope, path);
+}
+
+static bool guard_repository(cc_scope *scope, const char *folder, cc_error *err) {
+    cc_git git = {.folder = folder};
+    cc_path own;
+    if (!ask_line(&git, (const char *[]){"rev-parse", "--absolute-git-dir", NULL}, &own, err)) {
+        return true; /* Where git does not work, it runs no hook. */
+    }
+    bool is_bare = strcmp(own.text, folder) == 0;
+    cc_path top;
+    return guard_path(scope, folder, own.text, err) &&
+           (is_bare ||
+            !ask_line(&git, (const char *[]){"rev-parse", "--show-toplevel", NULL}, &top, err) ||
+            (guard_hooks(scope, &git, err) && guard_settings(scope, &git, top.text, err)));
+}
+
+bool cc_scope_guard_nested(cc_scope *scope, cc_error *err) {
+    for (size_t i = 0; i < json_array_size(scope->nested); i++) {
+        const char *name = json_string_value(json_array_get(scope->nested, i));
+        cc_path folder;
+        if (!has_git_folder(name) &&
+            (!cc_path_format(&folder, err, "%s/%s", scope->folder.text, name) ||
+             !guard_repository(scope, folder.text, err))) {
+            return false;
+        }
+    }
+    return scope->nested != NULL || CC_FAIL_MEMORY(err);
 }
 
 /* Without a header or a credential helper, and without what stands before the @ of a web URL. */
@@ -262,20 +349,6 @@ bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_byte
            add_names(scope->ignored, cc_buffer_bytes(&answer), 2, err);
 }
 
-/* Also as Windows and macOS would read the name: git-apply(1) refuses those too. */
-static bool has_git_folder(const char *path) {
-    for (const char *part = path; part != NULL; part = strpbrk(part, "/\\")) {
-        part += *part == '/' || *part == '\\';
-        size_t len = strncasecmp(part, ".git", 4) == 0    ? 4
-                     : strncasecmp(part, "git~1", 5) == 0 ? 5
-                                                          : 0;
-        if (len > 0 && strchr("/\\:", part[len + strspn(part + len, ". ")]) != NULL) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Whether one is the other or lies below it. A link in place of a parent would move a guarded path.
  */
 static bool overlap(const char *a, const char *b) {
@@ -285,7 +358,9 @@ static bool overlap(const char *a, const char *b) {
 }
 
 cc_path_fate cc_scope_fate(const cc_scope *scope, const char *path) {
-    bool withheld = has_git_folder(path) || is_excluded(scope, path);
+    /* With a HEAD, a folder of any name can be a repository, whose settings git would obey. */
+    bool withheld = strcmp(path, "HEAD") == 0 || parent_of(path, "HEAD") > 0 ||
+                    has_git_folder(path) || is_excluded(scope, path);
     for (size_t i = 0; !withheld && i < json_array_size(scope->guarded); i++) {
         withheld = overlap(json_string_value(json_array_get(scope->guarded, i)), path);
     }

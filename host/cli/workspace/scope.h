@@ -11,6 +11,7 @@ typedef struct {
     cc_path prefix;   /* Its path in its repository, ending in a slash; or "". */
     json_t *excluded; /* An array of the user's patterns. */
     json_t *guarded;  /* An array of the paths in it that hold git's hooks or settings. */
+    json_t *nested;   /* An array of the folders below it that may be repositories. */
     json_t *tracked;
     json_t *ignored;
 } cc_scope;
@@ -23,6 +24,9 @@ void cc_scope_drop(cc_scope *scope);
 bool cc_scope_skips(void *scope, const char *path);
 CC_MUST_USE bool cc_scope_replace(void *scope, const char *path, cc_buffer *contents,
                                   bool *replaced, cc_error *err);
+
+/* After that filter has seen the folder: guards the repositories in it, bare ones too. */
+CC_MUST_USE bool cc_scope_guard_nested(cc_scope *scope, cc_error *err);
 
 /* Learns which of `names` (each ./PATH and a NUL) the folder's .gitignore files ignore. */
 CC_MUST_USE bool cc_scope_learn_ignored(cc_scope *scope, const char *own_repository, cc_bytes names,

@@ -42,7 +42,8 @@ bool cc_workspace_pack(cc_workspace *workspace, cc_error *err) {
            cc_file_temporary(&workspace->sent, err) &&
            cc_tar_pack(scope->folder.text,
                        &(cc_tar_filter){cc_scope_skips, cc_scope_replace, scope}, workspace->sent,
-                       err);
+                       err) &&
+           cc_scope_guard_nested(scope, err);
 }
 
 bool cc_workspace_send(const cc_workspace *workspace, const cc_session *session, const char *user,

@@ -164,8 +164,9 @@ static void deny(const scene *self, const char *host, const char *method, const 
     cc_error cause;
     assert_false(cc_rights_check_network(
         &(cc_rights){0}, &(cc_destination){host, 443, NULL, method, path}, NULL, &cause));
-    (void)cc_audit_deny(&self->state,
-                        &(cc_audit_event){.subject = &agent, .tool = "egress.request"}, &cause);
+    (void)cc_audit_deny(
+        &self->state, &(cc_audit_event){.subject = &agent, .tool = "egress.request", .host = host},
+        &cause);
 }
 
 static void denials_become_rules_to_review(void **state) {
@@ -179,6 +180,10 @@ static void denials_become_rules_to_review(void **state) {
     deny(self, "a.test", "GET", "/x");
     deny(self, "a.test", "GET", "/*");
     deny(self, "169.254.169.254", NULL, NULL);
+    cc_error quoting = {CC_ERR_USAGE, "x" CC_RULE_LACKED "{\"host\":\"*\"} is not a host name"};
+    (void)cc_audit_deny(
+        &self->state,
+        &(cc_audit_event){.subject = &agent, .tool = "egress.request", .host = "a.test"}, &quoting);
     ASSERT_OK(cc_policy_suggest(self->state.database, (cc_audit_filter){.tenant = "t"}, &suggestion,
                                 &err));
     CC_AUTO(json_t) *expected =

@@ -76,8 +76,8 @@ static void the_others_mint_nothing(void **state) {
                             "-POST /-/v1/login", "-PUT /-/user/org.couchdb.user:a",
                             "-PUT /left-pad", NULL});
     expect(json_pack("{s:s, s:b}", "name", "npm", "publish", true),
-           (const char *[]){"+PUT /@a%2fb", "-PUT /a/-rev/1", "-DELETE /a", "-PUT /-%2fuser%2fa",
-                            NULL});
+           (const char *[]){"+PUT /@a%2fb", "-PUT /a/-rev/1", "-PUT /a%2f-rev%2f1",
+                            "-PUT /@a%2fb%2f-rev%2f1", "-DELETE /a", "-PUT /-%2fuser%2fa", NULL});
     expect(json_pack("{s:s}", "name", "anthropic"),
            (const char *[]){"+POST /v1/messages", "+POST /v1/messages/count_tokens",
                             "-POST /v1/organizations/api_keys/1",

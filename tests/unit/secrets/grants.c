@@ -170,6 +170,36 @@ static void a_fork_has_the_placeholder_and_its_own_revocation(void **state) {
     assert_refused(self, &grandchild, "revoked for this sandbox");
 }
 
+static void an_operators_fork_of_a_members_sandbox_gains_no_network(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_database *database = self->broker.state.database;
+    cc_subject source = sandbox("source", "bob");
+    cc_subject child = sandbox("child", "owner");
+    cc_policy_request request = {.allow = parse(self, JSON(["*"]))};
+    ASSERT_OK(cc_policy_admit(database, &source, &request, &err));
+    request.by_operator = true;
+    ASSERT_OK(cc_policy_admit(database, &child, &request, &err));
+    ASSERT_OK(cc_policy_inherit(database, "source", "child", &err));
+    CC_AUTO(cc_rights) *rights = NULL;
+    ASSERT_OK(cc_rights_load(database, &child, &rights, &err));
+    ASSERT_FAILS(
+        cc_rights_check_network(rights, &(cc_destination){.host = HOST, .port = 443}, NULL, &err),
+        CC_ERR_UNTRUSTED, "the tenant's policy");
+}
+
+static void inherited_secrets_count_against_the_limit(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject source = sandbox("source", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {}}));
+    ASSERT_OK(start(self, &source, JSON(["KEY"]), &err));
+    run_sql(self, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 64)"
+                  " INSERT INTO secret_grants SELECT 'full', i, '', '' FROM n");
+    ASSERT_FAILS(cc_secrets_inherit(&self->broker, "source", "full", &err), CC_ERR_USAGE,
+                 "at most 64");
+}
+
 static void a_budget_is_shared_by_all_or_by_a_lineage(void **state) {
     cc_error err;
     scene *self = *state;
@@ -244,6 +274,7 @@ static void saved_state_with_a_released_value_goes_only_where_the_value_may(void
     ASSERT_FAILS(cc_secrets_restore(broker, &child, &err), CC_ERR_UNTRUSTED, "no longer released");
     apply(self, cc_store_update, JSON({"cc" : {"mode" : "release"}}));
     ASSERT_OK(cc_secrets_restore(broker, &child, &err));
+    ASSERT_OK(start(self, &child, JSON([]), &err)); /* It gets version 2 as well. */
     apply(self, cc_store_revoke, JSON({"version" : 1}));
     ASSERT_FAILS(cc_secrets_restore(broker, &child, &err), CC_ERR_UNTRUSTED, "version 1");
 }
@@ -321,6 +352,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(versions_rotate_pin_and_are_revoked),
         TEST(a_fork_has_the_placeholder_and_its_own_revocation),
+        TEST(an_operators_fork_of_a_members_sandbox_gains_no_network),
+        TEST(inherited_secrets_count_against_the_limit),
         TEST(a_budget_is_shared_by_all_or_by_a_lineage),
         TEST(shares_and_demands_are_judged_at_each_use),
         TEST(saved_state_with_a_released_value_goes_only_where_the_value_may),
