@@ -27,8 +27,7 @@ NODE_CLIENT = """
 const headers = {authorization: `Bearer ${process.env.TOKEN}`};
 require('readline').createInterface({input: process.stdin}).on('line', (path) => {
   const ask = (tries) => require('https').get(process.env.API + path, {headers}, (reply) => {
-    reply.resume();
-    console.log(reply.statusCode);
+    reply.resume().on('end', () => setImmediate(console.log, reply.statusCode));
   }).on('error', (error) => tries > 0 ? ask(tries - 1) : console.log(error.code));
   ask(1);
 });
