@@ -34,7 +34,10 @@ class Sealing(SnapshotCase):
     def test_a_released_secret_is_in_no_file_of_the_host(self):
         secret = self.broker.set_secret()
         link = self.broker.folder / "link"
-        box = self.box(cc={"secrets": ["TOKEN"], "via": hostile(record=link)[1]})
+        self.broker.cli("secret", "set", "INJECTED", "--host", "api.test", input=b"never sent")
+        box = self.box(cc={"secrets": ["TOKEN", "INJECTED"], "via": hostile(record=link)[1]})
+        earlier = box.post("snapshots", memory=False)["snapshotID"]
+        self.addCleanup(self.broker.cli, "snapshot", "rm", earlier)
         box.run("echo $TOKEN > file; (copy=$TOKEN; sleep 1000) >/dev/null 2>&1 &")
         box.pause()
         files = [path for path in self.broker.folder.rglob("*") if path.is_file()]
@@ -55,6 +58,8 @@ class Sealing(SnapshotCase):
 
         self.broker.cli("secret", "change", "TOKEN", "--demand-hardware")
         self.assertIn("may not have", box.post("connect", 403)["message"])
+        box.post("rollback", 403, snapshotID=earlier)
+        self.broker.cli("secret", "revoke", "INJECTED")
         self.broker.cli("secret", "change", "TOKEN", "--unset", "demands")
         box.resume()
         self.assertEqual(box.run("cat file").encode(), secret + b"\n")

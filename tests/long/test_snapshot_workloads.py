@@ -26,10 +26,9 @@ require('http').createServer((_, reply) => reply.end(`${process.pid} ${++count}`
 NODE_CLIENT = """
 const headers = {authorization: `Bearer ${process.env.TOKEN}`};
 require('readline').createInterface({input: process.stdin}).on('line', (path) => {
-  const ask = (tries) => require('https').get(process.env.API + path, {headers}, (reply) => {
-    reply.resume().on('end', () => setImmediate(console.log, reply.statusCode));
-  }).on('error', (error) => tries > 0 ? ask(tries - 1) : console.log(error.code));
-  ask(1);
+  require('https').get(process.env.API + path, {headers}, (reply) => {
+    reply.resume().on('end', () => console.log(reply.statusCode, path));
+  }).on('error', (error) => console.log(error.code, path));
 });
 """
 
@@ -160,19 +159,21 @@ class Workloads(SnapshotCase):
                           cc={"secrets": ["TOKEN"], "allow": [self.api.rule]})
         client, stream = start(source, "node", "-e", NODE_CLIENT)
         stream.close()
-        self.assertEqual(ask(source, client, b"/source\n"), "200\n")
+
+        def status(box, path):
+            line = f"{path}\n".encode()
+            return ask(box, client, line, end=line).split()[-2]
+
+        self.assertEqual(status(source, "/source"), "200")
         one, two = (self.box(result["sandbox"]) for result in source.post("fork", count=2))
         for box, path in (one, "/one"), (two, "/two"), (source, "/again"):
-            self.assertEqual(ask(box, client, f"{path}\n".encode()), "200\n")
-            request = self.api.requests[-1]
-            self.assertEqual((request.target, request.headers["Authorization"]),
-                             (path, f"Bearer {token}"))
+            self.assertEqual(status(box, path), "200")
             self.assertEqual(self.broker.audited(box, "egress.request")[0]["path"], path)
-
         self.broker.cli("secret", "revoke", "TOKEN", "--sandbox", one.id)
-        self.assertEqual(ask(one, client, b"/revoked\n"), "403\n")
-        self.assertEqual(ask(two, client, b"/still\n"), "200\n")
-        self.assertNotIn("/revoked", [request.target for request in self.api.requests])
+        self.assertEqual((status(one, "/revoked"), status(two, "/still")), ("403", "200"))
+        self.assertEqual(
+            [(request.target, request.headers["Authorization"]) for request in self.api.requests],
+            [(path, f"Bearer {token}") for path in ("/source", "/one", "/two", "/again", "/still")])
 
     def test_a_small_change_to_a_large_disk_is_a_small_snapshot(self):
         done = subprocess.run([SANDBOX, "bench", "snapshot-size", "--json"], env=self.broker.env,

@@ -47,14 +47,10 @@ static bool confine(cc_sandbox *sandbox, cc_error *err) {
 }
 
 bool cc_hook_claim(cc_sandbox *sandbox, int client, cc_error *err) {
+    CC_AUTO(cc_environment) environment = {0};
     return confine(sandbox, err) && cc_egress_connect(sandbox, err) &&
-           cc_hook_environment(sandbox, client, err);
-}
-
-bool cc_hook_environment(cc_sandbox *sandbox, int client, cc_error *err) {
-    json_t *secrets = NULL;
-    return cc_environment_deliver(cc_sandbox_broker(sandbox), sandbox, client, &secrets, err) &&
-           cc_sandbox_note(sandbox, "secrets", secrets, err);
+           cc_environment_gather(sandbox, false, &environment, err) &&
+           cc_environment_send(sandbox, &environment, client, err);
 }
 
 bool cc_hook_reconnected(cc_sandbox *sandbox, cc_error *err) {

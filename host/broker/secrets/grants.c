@@ -201,12 +201,12 @@ static bool release(const cc_broker *broker, const cc_subject *subject, cc_held 
 }
 
 static bool deliver_one(const cc_broker *broker, const cc_subject *subject, cc_held *held,
-                        json_t *variables, json_t *outcome, cc_error *err) {
+                        bool restored, json_t *variables, json_t *outcome, cc_error *err) {
     const json_t *names = json_object_get(held->grant, "variables");
     const char *value = cc_json_text(held->grant, "placeholder");
     bool released = cc_stored_has_mode(&held->record, "release") && json_array_size(names) > 0;
-    if (!cc_held_permit(&broker->state, subject, held, cc_json_integer(held->grant, "pinned"),
-                        err) ||
+    if (((released || !restored) && !cc_held_permit(&broker->state, subject, held,
+                                                    cc_json_integer(held->grant, "pinned"), err)) ||
         (released && !release(broker, subject, held, &value, err))) {
         return deny(&broker->state, subject, &held->record,
                     released ? "secret.release" : "secret.grant", err);
@@ -223,20 +223,30 @@ static bool deliver_one(const cc_broker *broker, const cc_subject *subject, cc_h
     return true;
 }
 
-bool cc_secrets_deliver(const cc_broker *broker, const cc_subject *subject, json_t *variables,
-                        json_t **outcome, cc_error *err) {
+static bool deliver_all(const cc_broker *broker, const cc_subject *subject, bool restored,
+                        json_t *variables, json_t **outcome, cc_error *err) {
     CC_AUTO(cc_holdings) holdings = {0};
     CC_AUTO(json_t) *list = json_array();
     if (!cc_holdings_load(&broker->state, subject->sandbox, &holdings, err)) {
         return false;
     }
     for (size_t i = 0; i < holdings.count; i++) {
-        if (!deliver_one(broker, subject, &holdings.items[i], variables, list, err)) {
+        if (!deliver_one(broker, subject, &holdings.items[i], restored, variables, list, err)) {
             return false;
         }
     }
     *outcome = CC_MOVE(list);
     return true;
+}
+
+bool cc_secrets_deliver(const cc_broker *broker, const cc_subject *subject, json_t *variables,
+                        json_t **outcome, cc_error *err) {
+    return deliver_all(broker, subject, false, variables, outcome, err);
+}
+
+bool cc_secrets_deliver_again(const cc_broker *broker, const cc_subject *subject, json_t *variables,
+                              json_t **outcome, cc_error *err) {
+    return deliver_all(broker, subject, true, variables, outcome, err);
 }
 
 /* What `to` holds already was granted for a new workload, which the inherited one replaces. */

@@ -29,6 +29,10 @@ CC_MUST_USE bool cc_secrets_grant_to_rule(const cc_broker *broker, const cc_subj
 CC_MUST_USE bool cc_secrets_deliver(const cc_broker *broker, const cc_subject *subject,
                                     json_t *variables, json_t **outcome, cc_error *err);
 
+/* The same for a restored sandbox. A placeholder whose secret has gone does not stop it. */
+CC_MUST_USE bool cc_secrets_deliver_again(const cc_broker *broker, const cc_subject *subject,
+                                          json_t *variables, json_t **outcome, cc_error *err);
+
 /* At a fork, at a snapshot, and at a create from one: `to` gets the grants, placeholders and
  * revocations of `from`, and none of its minted credentials. From then on the two are apart. */
 CC_MUST_USE bool cc_secrets_inherit(const cc_broker *broker, const char *from, const char *to,

@@ -90,7 +90,9 @@ bool cc_catalog_recover(const cc_state *state, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     return begin(state, &transaction, err) &&
            run(state, RETIRE "WHERE state = 'saving'", json_array(), err) &&
-           run(state, "DELETE FROM snapshot_holds WHERE holder LIKE '" CC_FORK_HOLDER_PREFIX "%'",
+           run(state,
+               "DELETE FROM snapshot_holds"
+               "  WHERE holder NOT IN (SELECT id FROM sandboxes WHERE state <> 'ended')",
                json_array(), err) &&
            settle(state, &transaction, err);
 }
@@ -290,12 +292,15 @@ bool cc_catalog_held(const cc_state *state, const char *holder, cc_snapshot_hold
                      cc_error *err) {
     CC_AUTO(json_t) *row = NULL;
     if (!cc_database_get(state->database,
-                         "SELECT s.*, h.standing, h.cause FROM snapshot_holds h"
+                         "SELECT s.*, h.standing, h.cause, (SELECT COUNT(*) FROM sandboxes"
+                         "  WHERE id = $1 AND state = 'running') AS running FROM snapshot_holds h"
                          "  JOIN snapshots s ON s.id = h.snapshot WHERE h.holder = $1",
                          json_pack("[s]", holder), &row, err)) {
         return false;
     }
-    out->exact = cc_json_is(json_object_get(row, "standing"), CC_STANDING_EXACT);
+    /* On a full disk, a pause can fail and be unable to take its standing back. */
+    out->exact = cc_json_is(json_object_get(row, "standing"), CC_STANDING_EXACT) &&
+                 cc_json_integer(row, "running") == 0;
     out->ahead = cc_json_is(json_object_get(row, "standing"), CC_STANDING_AHEAD);
     out->cause = cc_json_text(row, "cause");
     return row == NULL || cc_snapshot_of_row(row, &out->snapshot, err);

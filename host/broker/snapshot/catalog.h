@@ -48,7 +48,8 @@ void cc_snapshot_hold_drop(cc_snapshot_hold *hold);
 /* The holder that keeps a snapshot for a fork is this, then the snapshot's id. */
 #define CC_FORK_HOLDER_PREFIX "fork:"
 
-/* For the broker's start: retires the saves, and lets go of the forks, that were under way. */
+/* For the broker's start: retires the saves that were under way, and ends every hold but those
+ * of live sandboxes. */
 CC_MUST_USE bool cc_catalog_recover(const cc_state *state, cc_error *err);
 
 /* Records that a save has begun, and makes its lineage's key if there is none. Of `draft` it reads

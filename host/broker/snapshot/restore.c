@@ -1,8 +1,11 @@
 #include "host/broker/snapshot/restore.h"
 
+#include <stdio.h>
+
 #include "host/broker/egress/sandbox.h"
 #include "host/broker/guest/transfer.h"
-#include "host/broker/sandbox/hooks.h"
+#include "host/broker/policy/policy.h"
+#include "host/broker/sandbox/environment.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/save.h"
 
@@ -76,21 +79,25 @@ static bool set_standing(const cc_sandbox *sandbox, const char *standing, cc_err
 /* For a sandbox that is recorded as running. The standing comes first too, so that whatever is
  * killed when, a workload that may have run is never taken for one that is as it was saved.
  * The supervisor takes variables only once it runs; they are for later commands. */
-static bool wake(cc_sandbox *sandbox, cc_error *err) {
+static bool wake(cc_sandbox *sandbox, const cc_environment *environment, cc_error *err) {
     return set_standing(sandbox, CC_STANDING_WAKING, err) &&
-           call_guest(sandbox, cc_guest_thaw, err) && cc_hook_environment(sandbox, -1, err) &&
+           call_guest(sandbox, cc_guest_thaw, err) &&
+           cc_environment_send(sandbox, environment, -1, err) &&
            set_standing(sandbox, CC_STANDING_AHEAD, err);
 }
 
 static bool restore(cc_sandbox *sandbox, source *self, bool memory, uint32_t timeout_s,
                     cc_error *err) {
     cc_subject subject = cc_sandbox_subject(sandbox);
+    CC_AUTO(cc_environment) environment = {0};
     if (!cc_secrets_restore(cc_sandbox_broker(sandbox), &subject, err) ||
         !load(sandbox, self, memory, err) || !call_guest(sandbox, cc_guest_set_clock, err) ||
-        !cc_egress_connect(sandbox, err) || !cc_sandbox_set_running(sandbox, timeout_s, err)) {
+        !cc_egress_connect(sandbox, err) ||
+        !cc_environment_gather(sandbox, true, &environment, err) ||
+        !cc_sandbox_set_running(sandbox, timeout_s, err)) {
         return false;
     }
-    if (wake(sandbox, err)) {
+    if (wake(sandbox, &environment, err)) {
         return true;
     }
     cc_error later;
@@ -118,6 +125,7 @@ static bool restore_logged(cc_sandbox *sandbox, source *self, bool memory, uint3
     if (!restored) {
         cc_error_prepend(err, "cannot restore the snapshot %s", snapshot->id);
         cc_snapshot_keep_found(sandbox, err);
+        cc_secrets_suspend(broker, cc_sandbox_id(sandbox));
     }
     cc_audit_finish_with(&broker->state, &ticket, restored ? NULL : err);
     cc_metrics_time(broker->metrics, &seconds_metric, restored ? "success" : "error",
@@ -164,12 +172,13 @@ static bool verify(const cc_sandbox *sandbox, source *self, cc_error *err) {
     return ok || CC_FAIL_CONTEXT(err, "the snapshot %s", self->hold.snapshot.id);
 }
 
-/* A running sandbox's secrets are judged first too, so that it is not lost for nothing. */
+/* What can be judged without a new guest is judged first, so that nothing is lost for nothing. */
 static bool go_back(cc_sandbox *sandbox, source *self, cc_error *err) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
     bool running = cc_sandbox_state_now(sandbox) == CC_SANDBOX_RUNNING;
-    if (!verify(sandbox, self, err) || (running && !cc_secrets_restore(broker, &subject, err)) ||
+    if (!verify(sandbox, self, err) || !cc_policy_readmit(broker->state.database, &subject, err) ||
+        (running && !cc_secrets_restore(broker, &subject, err)) ||
         !cc_catalog_hold(&broker->state, subject.sandbox, self->hold.snapshot.id, err)) {
         return false;
     }
@@ -180,6 +189,44 @@ static bool go_back(cc_sandbox *sandbox, source *self, cc_error *err) {
         return false;
     }
     return true;
+}
+
+static bool go_back_and_resume(cc_sandbox *sandbox, source *target, uint32_t timeout_s, int client,
+                               cc_error *err) {
+    CC_AUTO(source) held = {0};
+    cc_audit_ticket ticket = {0};
+    bool back = cc_snapshot_audit(sandbox, "sandbox.rollback", &ticket, err, "%s",
+                                  target->hold.snapshot.id) &&
+                go_back(sandbox, target, err);
+    cc_audit_finish_with(state_of(sandbox), &ticket, back ? NULL : err);
+    return back && read_hold(sandbox, &held.hold, err) &&
+           restore_logged(sandbox, &held, true, timeout_s, client, err);
+}
+
+/* A paused sandbox gives up its pause only once it runs. */
+static bool roll_back(cc_sandbox *sandbox, source *target, uint32_t timeout_s, int client,
+                      cc_error *err) {
+    const cc_state *state = state_of(sandbox);
+    CC_AUTO(cc_snapshot_hold) pause = {0};
+    char holder[CC_FORK_HOLDER_SIZE];
+    if (!cc_catalog_held(state, cc_sandbox_id(sandbox), &pause, err)) {
+        return false;
+    }
+    if (!pause.exact) {
+        return go_back_and_resume(sandbox, target, timeout_s, client, err);
+    }
+    (void)snprintf(holder, sizeof holder, "back:%s", cc_sandbox_id(sandbox));
+    if (!cc_catalog_hold(state, holder, pause.snapshot.id, err)) {
+        return false;
+    }
+    cc_error later;
+    bool running = go_back_and_resume(sandbox, target, timeout_s, client, err);
+    if (!running && cc_sandbox_state_now(sandbox) == CC_SANDBOX_PAUSED &&
+        !cc_catalog_hold(state, cc_sandbox_id(sandbox), pause.snapshot.id, &later)) {
+        cc_error_prepend(err, "it was rolled back, and is paused");
+    }
+    cc_snapshots_release(cc_sandbox_broker(sandbox), holder);
+    return running;
 }
 
 bool cc_snapshot_roll_back(cc_sandbox *sandbox, const char *id, uint32_t timeout_s, int client,
@@ -195,25 +242,29 @@ bool cc_snapshot_roll_back(cc_sandbox *sandbox, const char *id, uint32_t timeout
                        "%s is a snapshot of the sandbox %s: create a new sandbox from it instead",
                        id, target->sandbox);
     }
-    cc_audit_ticket ticket = {0};
-    bool back = cc_snapshot_audit(sandbox, "sandbox.rollback", &ticket, err, "%s", target->id) &&
-                go_back(sandbox, &self, err);
-    cc_audit_finish_with(state_of(sandbox), &ticket, back ? NULL : err);
-    return back && cc_snapshot_resume(sandbox, true, timeout_s, client, err);
+    return roll_back(sandbox, &self, timeout_s, client, err);
 }
 
 bool cc_snapshot_reconnected(cc_sandbox *sandbox, cc_error *err) {
     CC_AUTO(cc_snapshot_hold) hold = {0};
+    CC_AUTO(cc_environment) environment = {0};
     return cc_catalog_held(state_of(sandbox), cc_sandbox_id(sandbox), &hold, err) &&
-           (hold.snapshot.row == NULL || hold.ahead || wake(sandbox, err));
+           (hold.snapshot.row == NULL || hold.ahead ||
+            (cc_environment_gather(sandbox, true, &environment, err) &&
+             wake(sandbox, &environment, err)));
 }
 
 bool cc_snapshot_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
     const char *id = cc_sandbox_id(sandbox);
     cc_error err;
     CC_AUTO(cc_snapshot_hold) hold = {0};
-    if (cc_sandbox_spec(sandbox)->attached || !read_hold(sandbox, &hold, &err) ||
-        strcmp(hold.snapshot.sandbox, id) != 0) {
+    if (cc_sandbox_spec(sandbox)->attached) {
+        return false;
+    }
+    if (!cc_catalog_held(state_of(sandbox), id, &hold, &err)) {
+        return true; /* Ending it might delete a snapshot. */
+    }
+    if (hold.snapshot.row == NULL || strcmp(hold.snapshot.sandbox, id) != 0) {
         return false;
     }
     if (!cc_catalog_set_standing(state_of(sandbox), id, CC_STANDING_LOST, cause->message, &err)) {

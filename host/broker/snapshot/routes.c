@@ -106,6 +106,10 @@ static bool create_snapshot(cc_exchange *exchange, cc_error *err) {
         (request.name != NULL && !check_name(exchange, request.name, err))) {
         return false;
     }
+    if (request.name != NULL &&
+        strcmp(exchange->caller.user, cc_sandbox_subject(self.sandbox).user) != 0) {
+        return CC_FAIL(err, CC_ERR_USAGE, "only a sandbox's creator can name its snapshots");
+    }
     request.memory = memory;
     cc_snapshot_id id;
     CC_AUTO(cc_snapshot) snapshot = {0};

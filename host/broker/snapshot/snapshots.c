@@ -69,18 +69,18 @@ static bool collect_all(cc_snapshots *snapshots, cc_error *err) {
 
 static void *keep_collecting(void *argument) {
     cc_snapshots *snapshots = argument;
-    cc_error err;
-    /* The last broker may have died between deleting a key and this. */
-    if (!cc_database_scrub(snapshots->broker->state.database, &err)) {
-        cc_broker_log("cannot empty the write-ahead log: %s", err.message);
-    }
-    while (!snapshots->stopping) {
+    for (bool woken = false; !snapshots->stopping;) {
+        cc_error err;
+        /* In case a crash or a full disk came between deleting a key and this. */
+        if (!woken && !cc_database_scrub(snapshots->broker->state.database, &err)) {
+            cc_broker_log("cannot empty the write-ahead log: %s", err.message);
+        }
         if (!collect_all(snapshots, &err)) {
             cc_broker_log("cannot collect snapshots: %s", err.message);
         }
         eventfd_t count = 0;
         (void)poll(&(struct pollfd){snapshots->wake, POLLIN, 0}, 1, RETRY_MS);
-        (void)eventfd_read(snapshots->wake, &count);
+        woken = eventfd_read(snapshots->wake, &count) == 0;
     }
     return NULL;
 }

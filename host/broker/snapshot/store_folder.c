@@ -1,4 +1,5 @@
 /* Others may write to the folder, so no link in it is followed and only plain files are read. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -77,10 +78,22 @@ static bool remove_one(cc_store *store, const cc_object *object, cc_error *err) 
     return true;
 }
 
+/* By descriptor: the folder may become a link while it is emptied. */
 static bool remove_all(cc_store *store, const cc_snapshot_id *writer, cc_error *err) {
-    cc_path path;
-    return cc_path_format(&path, err, "%s/%s", folder_of(store)->path.text, writer->text) &&
-           cc_folder_remove(path.text, err);
+    int root = folder_of(store)->root;
+    CC_AUTO_CLOSE int fd =
+        openat(root, writer->text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (folder != NULL) {
+        fd = -1;
+        for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+            (void)unlinkat(dirfd(folder), entry->d_name, 0);
+        }
+        (void)closedir(folder);
+    }
+    return unlinkat(root, writer->text, AT_REMOVEDIR) == 0 || errno == ENOENT ||
+           (errno == ENOTDIR && unlinkat(root, writer->text, 0) == 0) ||
+           CC_FAIL_ERRNO(err, "cannot remove the objects of %s", writer->text);
 }
 
 static void free_store(cc_store *store) {

@@ -128,12 +128,21 @@ static void an_interrupted_save_leaves_the_last_whole_one(void **fixture_state) 
     whole_save(f, &state, "a", NULL, &first);
     scribble(&f->model, 0, DISK_BLOCKS);
     ASSERT_OK(begin_save(f, &state, "a", NULL, &second, &err));
+    ASSERT_OK(
+        cc_database_run(state.database,
+                        "INSERT INTO sandboxes (id, tenant, creator, lineage, state, created_ms,"
+                        "  running_ms, end_ms) VALUES ('a', '', '', '', 'running', 0, 0, 0)",
+                        json_array(), NULL, &err));
+    ASSERT_OK(cc_catalog_hold(&state, "ended", first.draft.id, &err));
     ASSERT_OK(cc_catalog_recover(&state, &err));
     ASSERT_FAILS(commit(&state, &second, &err), CC_ERR_NOT_FOUND, "not found");
     assert_int_equal(collect_all(f, &state), 7);
     ASSERT_OK(cc_catalog_held(&state, "a", &hold, &err));
     ASSERT_OK(read_disk(f, &first.reader, &hold.snapshot.root, &err));
     assert_string_equal(hold.snapshot.id, first.draft.id);
+    assert_false(hold.exact); /* Its pause was never recorded. */
+    ASSERT_OK(cc_catalog_release(&state, "a", &err));
+    assert_int_equal(collect_all(f, &state), 0);
 }
 
 static bool database_files_hold(const fixture *f, const char *text) {

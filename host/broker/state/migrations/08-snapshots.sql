@@ -41,7 +41,8 @@ CREATE TABLE snapshot_objects (
 CREATE INDEX snapshot_objects_by_name ON snapshot_objects (name);
 CREATE INDEX snapshot_objects_by_writer ON snapshot_objects (writer, snapshot);
 
--- The latest snapshot of each sandbox and of each fork under way. catalog.h has the standings.
+-- The latest snapshot of each sandbox, and those that a fork or rollback under way needs.
+-- catalog.h has the standings.
 CREATE TABLE snapshot_holds (
     holder TEXT PRIMARY KEY,
     snapshot TEXT NOT NULL REFERENCES snapshots (id),
