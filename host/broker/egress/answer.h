@@ -8,7 +8,8 @@
 bool cc_answer_is_denial(const cc_error *cause);
 unsigned cc_answer_status(const cc_error *cause);
 
-/* As JSON if the request asks for that, else as text. `request` may be empty. */
+/* As JSON or as a git push's result if the request asks for that, else as text.
+ * `request` may be empty. */
 void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status,
                     const char *text);
 
