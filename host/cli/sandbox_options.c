@@ -1,8 +1,11 @@
 #include "host/cli/sandbox_options.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "attestation/measure/tee.h"
+#include "common/file.h"
 #include "host/cli/report.h"
 
 bool cc_set_variable(json_t *variables, const char *text, cc_error *err) {
@@ -22,6 +25,17 @@ static bool add_to_list(json_t *object, const char *key, const char *text, const
         return CC_FAIL_MEMORY(err);
     }
     return cc_append_text(json_object_get(object, key), text, what, err);
+}
+
+/* The file is made now, so that a bad name is refused before the work and not after it. The broker
+ * has another working directory. */
+static bool set_dump(json_t *own, const char *file, cc_error *err) {
+    CC_AUTO_CLOSE int fd = open(file, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    cc_path path;
+    if (fd < 0 || realpath(file, path.text) == NULL) {
+        return CC_FAIL_ERRNO(err, "--dump cannot write %s", file);
+    }
+    return cc_set_text(own, "dump", path.text, "--dump", err);
 }
 
 bool cc_sandbox_options_new(int timeout_s, json_t **sandbox, cc_error *err) {
@@ -52,6 +66,8 @@ bool cc_sandbox_option(json_t *sandbox, int option, const char *value, cc_error 
         return add_to_list(own, "hidden", value, "--hide", err);
     case CC_OPTION_THREAD:
         return cc_set_text(own, "thread", value, "--thread", err);
+    case CC_OPTION_DUMP:
+        return set_dump(own, value, err);
     default:
         return cc_placement_option(own, option, value, err);
     }

@@ -16,6 +16,7 @@ enum {
     CC_OPTION_READ_ONLY,
     CC_OPTION_HIDE,
     CC_OPTION_THREAD,
+    CC_OPTION_DUMP,
     CC_OPTION_AFTER_SANDBOX, /* The first value free for a subcommand's own long options. */
 };
 
@@ -30,6 +31,7 @@ enum {
     {"read-only", required_argument, NULL, CC_OPTION_READ_ONLY},                                   \
     {"hide", required_argument, NULL, CC_OPTION_HIDE},                                             \
     {"thread", required_argument, NULL, CC_OPTION_THREAD},                                         \
+    {"dump", required_argument, NULL, CC_OPTION_DUMP},                                             \
     {"env", required_argument, NULL, 'e'}
 
 #define CC_SANDBOX_HELP                                                                            \
@@ -41,6 +43,7 @@ enum {
     "  --read-only PATH           not even its root may change this\n"                             \
     "  --hide PATH                not even its root may see into this\n"                           \
     "  --thread NAME              a name for the conversation, in the audit log\n"                 \
+    "  --dump FILE                when it ends, save its memory as the host sees it\n"             \
     CC_PLACEMENT_HELP
 /* clang-format on */
 
