@@ -1,0 +1,1 @@
+export const addTax = cents => Math.round(cents * 1.2)
