@@ -72,6 +72,17 @@ class Accounts(TeamCase):
         self.assertEqual(self.status(self.home.add_user("default", "rita")), 200)
         self.assertEqual(self.status(key), 401)
 
+    def test_a_request_that_was_held_back_does_not_outlast_its_key(self):
+        key = self.home.add_user("default", "mallory", "admin")
+        body = b'{"name": "mallory", "role": "admin"}'
+        connection = self.connect()
+        connection.sendall(f"POST /users HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {key}\r\n"
+                           f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n".encode())
+        self.assertIn(b" 100 ", connection.recv(25))
+        self.home.cli("user", "rm", "mallory")
+        connection.sendall(body)
+        self.assertEqual(connection.recv(12), b"HTTP/1.1 401")
+
     def test_a_change_that_cannot_be_audited_does_not_happen(self):
         database = sqlite3.connect(self.home.path / "state.db", timeout=PATIENCE)
         self.addCleanup(database.close)

@@ -75,7 +75,8 @@ static bool handle(const connection *self, cc_exchange *exchange, const cc_route
                    cc_error *err) {
     return cc_gate_admit(self->gate, self->peer, exchange, route, err) &&
            ((*route)->body == CC_BODY_STREAMED || exchange->caller.role == CC_ROLE_NONE ||
-            cc_exchange_buffer(exchange, CC_BODY_MAX, err)) &&
+            (cc_exchange_buffer(exchange, CC_BODY_MAX, err) &&
+             (!exchange->reading || cc_gate_confirm(self->peer, exchange, *route, err)))) &&
            (*route)->handler(exchange, err);
 }
 

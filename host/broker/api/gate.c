@@ -207,6 +207,12 @@ bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
             check_role(&exchange->caller, access, err));
 }
 
+bool cc_gate_confirm(const cc_peer *peer, cc_exchange *exchange, const cc_route *route,
+                     cc_error *err) {
+    return cc_route_enters_sandbox(route) || (identify(peer, key_of(exchange), exchange, err) &&
+                                              check_role(&exchange->caller, route->access, err));
+}
+
 bool cc_gate_count_failure(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
                            cc_error *cause, cc_error *err) {
     bool failed = exchange->caller.role == CC_ROLE_NONE &&

@@ -21,6 +21,11 @@ typedef struct {
 CC_MUST_USE bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
                                const cc_route **route, cc_error *err);
 
+/* Checks the key and the role again, once a body has been waited for. Else a user could keep
+ * requests half sent, and finish them to come back after being removed. */
+CC_MUST_USE bool cc_gate_confirm(const cc_peer *peer, cc_exchange *exchange, const cc_route *route,
+                                 cc_error *err);
+
 /* For each request that failed: makes `cause` a 429 if it is one failed authentication too many. */
 CC_MUST_USE bool cc_gate_count_failure(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
                                        cc_error *cause, cc_error *err);
