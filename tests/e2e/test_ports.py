@@ -173,5 +173,28 @@ class Public(PortCase):
         self.assertEqual(self.request("GET", "/v2/sandboxes", key=admin).json, [])
 
 
+class Redirects(PortCase):
+    tokens = {}
+
+    def test_a_guest_cannot_send_a_key_to_another_host(self):
+        self.sandbox = self.create(self.key)
+        self.shell(self.sandbox, r"""mkdir /tmp/cgi-bin; cd /tmp; cat >cgi-bin/go <<'END'
+#!/bin/sh
+printf 'HTTP/1.0 302 Found\r\nLocation: %s\r\n\r\n' "$QUERY_STRING"
+END
+chmod +x cgi-bin/go; httpd -p 127.0.0.1:8000 -h /tmp""")
+
+        def location(url, headers):
+            reply = self.get(f"/cgi-bin/go?{url}", headers=headers)
+            self.assertEqual(reply.status, 302)
+            return reply.headers["Location"]
+
+        for headers in {"X-API-Key": self.key}, {"X-Access-Token": self.sandbox["envdAccessToken"]}:
+            for url in "https://away.test/", "//away.test/", "/\\away.test/", "https:away.test":
+                self.assertIsNone(location(url, headers), url)
+            self.assertEqual(location("/in?to=a:b", headers), "/in?to=a:b")
+        self.assertTrue(location("https://away.test/", {TOKEN: self.sandbox["trafficAccessToken"]}))
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -36,6 +36,7 @@ typedef struct {
     cc_wire *wire;
     cc_http_body reader;
     bool reading;
+    bool shows_key; /* A request to a guest's port came with an API key or the access token. */
     json_t *query;
     cc_buffer stored_body;
     unsigned refusal; /* The status of the error, if its code does not decide that. */

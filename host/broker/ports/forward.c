@@ -17,11 +17,16 @@ static bool is_named(const cc_http_field *field, const char *name) {
     return strcasecmp(field->name, name) == 0;
 }
 
+/* One that opens more than the ports. */
+static bool holds_key(const cc_exchange *exchange, const cc_http_field *field) {
+    return cc_keys_occur_in(field->value) ||
+           strstr(field->value, cc_sandbox_envd_token(exchange->sandbox)) != NULL;
+}
+
 /* By value too, since the guest's own server may want an X-API-Key or Authorization of its own. */
 static bool is_ours(const cc_exchange *exchange, const cc_http_field *field) {
     return strncasecmp(field->name, "E2b-", strlen("E2b-")) == 0 ||
-           is_named(field, "X-Forwarded-Host") || cc_keys_occur_in(field->value) ||
-           strstr(field->value, cc_sandbox_envd_token(exchange->sandbox)) != NULL ||
+           is_named(field, "X-Forwarded-Host") || holds_key(exchange, field) ||
            strstr(field->value, cc_sandbox_traffic_token(exchange->sandbox)) != NULL;
 }
 
@@ -35,6 +40,12 @@ static bool is_wide_cookie(const char *cookie) {
     return false;
 }
 
+/* Whether every client reads a URL as a path on the host that it asked. */
+static bool stays_on_host(const char *url) {
+    return url[strcspn(url, ":/?#")] != ':' && strncmp(url, "//", 2) != 0 &&
+           strpbrk(url, "\\\t") == NULL;
+}
+
 static bool oversteps(const cc_exchange *exchange, const cc_http_field *field) {
     static const char *const anywhere[] = {"Alt-Svc", "Clear-Site-Data",
                                            "Strict-Transport-Security"};
@@ -42,6 +53,8 @@ static bool oversteps(const cc_exchange *exchange, const cc_http_field *field) {
         "Cache-Control", "Content-Security-Policy", "NEL", "Report-To", "Service-Worker-Allowed",
         "Set-Cookie",    "X-Content-Type-Options"};
     bool found = is_named(field, "Set-Cookie") && is_wide_cookie(field->value);
+    /* Clients take X-API-Key and X-Access-Token along to wherever they are sent. */
+    found |= exchange->shows_key && is_named(field, "Location") && !stays_on_host(field->value);
     for (size_t i = 0; i < CC_COUNT(anywhere); i++) {
         found |= is_named(field, anywhere[i]);
     }
@@ -65,6 +78,9 @@ static bool edit_request(cc_exchange *exchange, const cc_buffer *mask, cc_error 
     cc_http_head *request = &exchange->request;
     const char *given = cc_http_get(request, "Host");
     const char *host = given == NULL ? "localhost" : given;
+    for (size_t i = 0; i < request->count; i++) {
+        exchange->shows_key |= holds_key(exchange, &request->fields[i]);
+    }
     remove_fields(exchange, request, is_ours);
     cc_http_remove(request, "Host");
     if (exchange->wire->tls != NULL) {
