@@ -140,6 +140,22 @@ class Places(InjectionCase):
         self.call("POST", "/secrets/KEY", {"cc": {"hosts": ["elsewhere.test"]}})
         self.assert_denied(guest.fetch(self.api_server), "not bound to api.test")
 
+    def test_a_colleagues_rule_cannot_put_the_value_elsewhere(self):
+        self.call("POST", "/users", {"name": "bob", "role": "admin"})
+        self.allow_tenant(self.api_server.rule)
+        value, mark = self.bind("KEY", "api.test", sharedWith=["bob"]), "${e2b.secrets.KEY}"
+
+        def fetch(user, headers):
+            rules = {"api.test": [{"transform": {"headers": headers}}]}
+            return self.guest(self.api_server, user=user, rules=rules).fetch(self.api_server)
+
+        for headers in {"User-Agent": mark}, {"Authorization": f'Digest username="{mark}"'}:
+            self.assert_denied(fetch("bob", headers), "another user's")
+        self.assertEqual(self.api_server.requests, [])
+        for user, header in ("bob", "Authorization"), ("owner", "X-Custom"):
+            fetch(user, {header: f"Bearer {mark}"})
+            self.assertEqual(self.arrived(header), f"Bearer {value}")
+
     def test_use_is_logged_first_and_without_the_value(self):
         self.start()
         seen = []
@@ -231,6 +247,41 @@ class Strangers(InjectionCase):
         reply, body = push("agent/fix", headers={"Expect": "100-continue"})
         self.assertTrue(reply.text.encode().endswith(body))
 
+    def test_a_push_that_was_held_back_does_not_outlast_a_revocation(self):
+        self.start(preset={"name": "github", "repositories": ["acme/app"],
+                           "refs": ["refs/heads/agent/*"]})
+        line = f"{'1' * 40} {'2' * 40} refs/heads/agent/a"
+        body = f"{len(line) + 4:04x}{line}0000".encode()
+        stream = self.sandbox.open(self.api_server)
+        stream.sendall(f"POST /acme/app.git/git-receive-pack HTTP/1.1\r\nHost: api.test\r\n"
+                       f"Authorization: Bearer {self.placeholder}\r\nExpect: 100-continue\r\n"
+                       f"Connection: close\r\nContent-Length: {len(body)}\r\n\r\n".encode())
+        self.assertIn(b" 100 ", read_exactly(stream, 25))
+        self.call("POST", "/secrets/KEY/revoke", {})
+        stream.sendall(body)
+        self.assertRegex(read_all(stream), b"(?s) 403 .*revoked")
+        self.assertEqual(self.api_server.requests, [])
+
+    def test_a_body_that_the_server_ignores_cannot_swallow_the_next_request(self):
+        self.start()
+        stored = []
+
+        def serve(exchange):
+            if exchange.command == "POST":
+                stored.append(exchange.body())
+            elif exchange.headers["Content-Length"]:
+                exchange.rfile.peek()  # The body has come, and is left unread.
+            exchange.reply()
+
+        self.api_server.handle = serve
+        client = self.sandbox.client(self.api_server)
+        self.fetch(body="POST /paste HTTP/1.1\r\nContent-Length: 99\r\n\r\n", client=client)
+        self.fetch("/next", client=client)
+        self.assertEqual(([request.target for request in self.api_server.requests], stored),
+                         (["/", "/next"], []))
+        for name in "Content_Length", "Transfer_Encoding":
+            self.assert_denied(self.fetch("/", {name: "1"}), name)
+
     def test_a_budget_runs_out(self):
         self.start(budget={"requests": 2})
         self.assertEqual([self.fetch().status for _ in range(3)], [200, 200, 403])
@@ -309,6 +360,34 @@ class Echoes(InjectionCase):
         self.api_server.handle = lambda exchange: exchange.reply(
             " ".join([*sent, self.value]).encode())
         self.assertRegex(self.fetch("/log", {}).text, r"^(Basic \w{3,7}\*{50,}[\w=]{0,3} ){3}\*+$")
+
+    def test_a_value_that_is_newer_than_the_stream_is_hidden_too(self):
+        self.start()
+        log = queue.Queue()
+        self.api_server.handle = lambda exchange: (
+            exchange.begin(), exchange.chunk(f"{log.get(timeout=PATIENCE)}\n".encode()))
+        client = self.sandbox.client(self.api_server)
+        client.request("GET", "/tail", headers=self.bearer)
+        tail = client.getresponse()
+        self.api_server.handle = lambda exchange: exchange.reply()
+        self.call("POST", "/secrets/KEY", {"value": "rotated-0123456789"})
+        self.fetch()
+        self.assertEqual(self.arrived(), "Bearer rotated-0123456789")
+        log.put(self.arrived())
+        self.assertEqual(tail.readline(), b"Bearer " + b"*" * 18 + b"\n")
+
+    def test_an_echo_that_is_trimmed_or_in_json(self):
+        self.start('a/b"c0123456789 ')
+        text = json.dumps(self.value.strip())
+        self.api_server.handle = lambda exchange: exchange.reply(
+            "\n".join([self.value.strip(), text, text.replace("/", "\\/")]).encode())
+        self.assertRegex(self.fetch().text, r'^\*+\n"\*+"\n"\*+"$')
+
+    def test_an_empty_reply_that_is_said_to_be_compressed_ends(self):
+        self.start()
+        self.api_server.handle = lambda exchange: exchange.reply(
+            headers={"Content-Encoding": "gzip"})
+        self.assertEqual(self.fetch().getheader("Content-Length"), "0")
 
     def test_each_event_of_a_stream_arrives_before_the_next_is_sent(self):
         self.start()

@@ -54,7 +54,7 @@ static bool obey(const cc_broker *broker, const char *line, json_t *variables, c
     }
     const char *id = cc_json_text(order, "sandbox");
     cc_subject subject = {.tenant = "default",
-                          .user = "owner",
+                          .user = json_string_value(json_object_get(order, "user")) ?: "owner",
                           .sandbox = id,
                           .lineage = id,
                           .image = "none",

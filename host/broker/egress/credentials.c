@@ -102,15 +102,18 @@ bool cc_query_field_is_credential(const char *name) {
 }
 
 bool cc_header_is_override(const char *name) {
-    static const char *const names[] = {"x-http-method-override",
-                                        "x-http-method",
-                                        "x-method-override",
-                                        "x-original-url",
-                                        "x-rewrite-url",
-                                        "x-forwarded-host",
-                                        "x-host",
-                                        "forwarded",
-                                        NULL};
+    static const char *const names[] = {
+        "x-http-method-override", "x-http-method",   "x-method-override",  "x-original-method",
+        "x-forwarded-method",     "x-original-url",  "x-original-uri",     "x-forwarded-uri",
+        "x-forwarded-prefix",     "x-original-host", "x-forwarded-server", "x-rewrite-url",
+        "x-forwarded-host",       "x-host",          "forwarded",          NULL};
+    /* Some servers read Content_Length as Content-Length, and so see the body end elsewhere. */
+    static const char *const framing[] = {"Content-Length", "Transfer-Encoding", "Host"};
+    for (size_t i = 0; i < CC_COUNT(framing); i++) {
+        if (cc_names_are_alike(name, framing[i])) {
+            return strcasecmp(name, framing[i]) != 0;
+        }
+    }
     return is_listed(name, names);
 }
 

@@ -11,7 +11,8 @@ bool cc_names_are_alike(const char *a, const char *b);
 bool cc_header_is_credential(const char *name, const char *value);
 bool cc_query_field_is_credential(const char *name);
 
-/* Whether a header would have the server take the request for another host, method or path. */
+/* Whether a header would have the server take the request for another host, method or path,
+ * or see its body end elsewhere. */
 bool cc_header_is_override(const char *name);
 
 /* What surrounds a placeholder in a header. `CC_AUTO(cc_carrier) carrier = {0};` */

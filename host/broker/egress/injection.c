@@ -109,10 +109,17 @@ static bool refuse_place(const cc_binding *binding, const char *name, cc_error *
                    binding->name, name);
 }
 
-static bool follows_prefix(const char *value, const cc_binding *binding) {
+static bool is_default_place(const char *header) {
+    return strcasecmp(header, AUTHORIZATION) == 0 || strcasecmp(header, "x-api-key") == 0;
+}
+
+/* Whether a header's value is `mark`, with only what may stand around this secret. */
+static bool carries(const char *value, const char *mark, const cc_binding *binding,
+                    cc_carrier *out) {
     cc_bytes rest = cc_bytes_of_text(value);
-    return cc_bytes_take_prefix(&rest, cc_bytes_of_text(binding->prefix)) &&
-           cc_bytes_equal(rest, cc_bytes_of_text(binding->placeholder));
+    return cc_carrier_find(value, mark, out) ||
+           (cc_bytes_take_prefix(&rest, cc_bytes_of_text(binding->prefix)) &&
+            cc_bytes_equal(rest, cc_bytes_of_text(mark)));
 }
 
 /* *keep says whether the header stays in the request. */
@@ -136,14 +143,13 @@ static bool read_header(cc_injection *injection, const cc_http_field *field, boo
             *keep = true; /* The signer reads it, and replaces it. */
             return plan_secret(injection, binding, err);
         }
-        if (!cc_carrier_find(field->value, binding->placeholder, &carrier) &&
-            !follows_prefix(field->value, binding)) {
+        if (!carries(field->value, binding->placeholder, binding, &carrier)) {
             continue;
         }
         if (binding->place != CC_PLACE_DEFAULT) {
             return plan_own_place(injection, binding, err);
         }
-        return authorization || strcasecmp(field->name, "x-api-key") == 0
+        return is_default_place(field->name)
                    ? plan_header(injection, binding, field->name, &carrier, err)
                    : refuse_place(binding, field->name, err);
     }
@@ -237,6 +243,21 @@ static bool find_named(const cc_injection *injection, const char *name, const ch
                    injection->use.host, injection->use.port);
 }
 
+/* Else whoever may only use a secret could have the server store or show it, as a User-Agent. */
+static bool check_shared(const cc_binding *binding, const char *name, const char *header,
+                         const json_t *value, cc_error *err) {
+    CC_AUTO(cc_buffer) mark = {0};
+    CC_AUTO(cc_carrier) carrier = {0};
+    return !binding->shared ||
+           (cc_buffer_printf(&mark, err, "${e2b.secrets.%s}", name) &&
+            (((binding->place != CC_PLACE_DEFAULT || is_default_place(header)) &&
+              carries(json_string_value(value), cc_buffer_text(&mark), binding, &carrier)) ||
+             CC_FAIL(err, CC_ERR_UNTRUSTED,
+                     "the secret %s is another user's, so a rule may put it only where its "
+                     "placeholder could stand",
+                     binding->name)));
+}
+
 /* Plans the secrets that a rule's value names; or, with `out`, appends the value filled in. */
 static bool expand(cc_injection *injection, const char *header, const json_t *value, cc_buffer *out,
                    cc_error *err) {
@@ -246,6 +267,7 @@ static bool expand(cc_injection *injection, const char *header, const json_t *va
         const cc_binding *binding = NULL;
         if (!cc_transform_next(&rest, &text, name, err) ||
             (name[0] != '\0' && !(find_named(injection, name, header, &binding, err) &&
+                                  check_shared(binding, name, header, value, err) &&
                                   plan_secret(injection, binding, err)))) {
             return false;
         }

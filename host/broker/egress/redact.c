@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base64.h"
+#include "host/broker/http/syntax.h"
 
 #define SHORTEST_BASE64 6 /* Anything shorter turns up by chance. */
 
@@ -18,7 +19,7 @@ static bool is_among(uint8_t byte, const char *punctuation) {
 }
 
 static bool is_token_byte(uint8_t byte) {
-    return is_among(byte, "-._~+/=%");
+    return is_among(byte, "-._~+/=%\\");
 }
 
 bool cc_percent_encode(const char *value, cc_buffer *out, cc_error *err) {
@@ -33,6 +34,12 @@ bool cc_percent_encode(const char *value, cc_buffer *out, cc_error *err) {
 
 bool cc_redactor_hide_text(cc_redactor *redactor, const char *text, cc_error *err) {
     size_t len = strlen(text);
+    const char *forms = cc_buffer_text(&redactor->forms);
+    for (size_t at = 0; at < redactor->forms.len; at += strlen(forms + at) + 1) {
+        if (strcmp(forms + at, text) == 0) {
+            return true;
+        }
+    }
     for (size_t i = 0; i < len; i++) {
         redactor->unusual = redactor->unusual || !is_token_byte((uint8_t)text[i]);
     }
@@ -60,13 +67,32 @@ static bool hide_base64(cc_redactor *redactor, const char *value, size_t offset,
     return cc_redactor_hide_text(redactor, cc_buffer_text(&encoded) + first, err);
 }
 
+/* As JSON has it, with a backslash before each of `escaped`. */
+static bool hide_escaped(cc_redactor *redactor, const char *value, const char *escaped,
+                         cc_error *err) {
+    CC_AUTO(cc_buffer) text = {0};
+    for (const char *at = value; *at != '\0'; at++) {
+        if ((strchr(escaped, *at) != NULL && !cc_buffer_printf(&text, err, "\\")) ||
+            !cc_buffer_append(&text, (cc_bytes){(const uint8_t *)at, 1}, err)) {
+            return false;
+        }
+    }
+    return cc_redactor_hide_text(redactor, cc_buffer_text(&text), err);
+}
+
+/* A server drops the spaces at either end of a header before it echoes it. */
 bool cc_redactor_hide_value(cc_redactor *redactor, const char *value, cc_error *err) {
+    CC_AUTO(cc_buffer) trimmed = {0};
     CC_AUTO(cc_buffer) encoded = {0};
-    return cc_redactor_hide_text(redactor, value, err) && cc_percent_encode(value, &encoded, err) &&
-           (encoded.len == strlen(value) ||
-            cc_redactor_hide_text(redactor, cc_buffer_text(&encoded), err)) &&
-           hide_base64(redactor, value, 0, err) && hide_base64(redactor, value, 1, err) &&
-           hide_base64(redactor, value, 2, err);
+    if (!cc_buffer_append(&trimmed, cc_http_trim(cc_bytes_of_text(value)), err)) {
+        return false;
+    }
+    const char *core = cc_buffer_text(&trimmed);
+    return cc_redactor_hide_text(redactor, core, err) && cc_percent_encode(core, &encoded, err) &&
+           cc_redactor_hide_text(redactor, cc_buffer_text(&encoded), err) &&
+           hide_escaped(redactor, core, "\"\\", err) &&
+           hide_escaped(redactor, core, "\"\\/", err) && hide_base64(redactor, core, 0, err) &&
+           hide_base64(redactor, core, 1, err) && hide_base64(redactor, core, 2, err);
 }
 
 /* Searches `text` and writes to `masked`, so that one match cannot spoil another that overlaps. */

@@ -19,7 +19,7 @@ void cc_redactor_drop(cc_redactor *redactor);
 /* Hides exactly this text, which has no control character. */
 CC_MUST_USE bool cc_redactor_hide_text(cc_redactor *redactor, const char *text, cc_error *err);
 
-/* Hides a value as it is, percent-encoded, and anywhere within base64. */
+/* Hides a value as it is, percent-encoded, escaped for JSON, and anywhere within base64. */
 CC_MUST_USE bool cc_redactor_hide_value(cc_redactor *redactor, const char *value, cc_error *err);
 
 /* For text that is whole. It does not disturb the stream. */

@@ -45,7 +45,11 @@ static bool choose_content(cc_reply_filter *filter, cc_http_head *response, cc_e
     }
     filter->content = CC_CONTENT_COMPRESSED;
     cc_http_remove(response, "Content-Encoding");
-    cc_http_remove(response, "Content-Length");
+    /* With no content, the length is all that says where the reply ends. */
+    const char *length = cc_http_get(response, "Content-Length");
+    if (length != NULL && length[strspn(length, "0")] != '\0') {
+        cc_http_remove(response, "Content-Length");
+    }
     return true;
 }
 

@@ -14,6 +14,7 @@
 #define IDLE_TIMEOUT_MS 120000 /* For the next request's head. */
 #define METHOD_MAX 16          /* A longer one is not logged: it could be a released secret. */
 #define PEEK_TIMEOUT_MS 120000 /* For the part of a body that is needed before it is sent. */
+#define HIDDEN_MAX ((size_t)1 << 20) /* What an open reply's filter may grow to. */
 
 typedef struct {
     cc_connection *connection;
@@ -30,6 +31,7 @@ typedef struct {
     json_t *secret_names;
     cc_injection injection;
     cc_reply_filter filter;
+    uint64_t hidden_at; /* The session's `hidden_changes` when the filter last learnt values. */
 
     /* The start of the body, which is still pending on the connection too. */
     cc_buffer peeked;
@@ -185,6 +187,7 @@ static bool judge(request *self, cc_error *err) {
     cc_destination *to = &self->flow.destination;
     *to = cc_connection_destination(connection);
     bool inspect = false;
+    self->hidden_at = connection->session->hidden_changes;
     if (!cc_guard_load(&self->guard, connection->session, err) || !describe(self, path, err) ||
         !cc_rights_check_network(self->guard.rights, to, &inspect, err)) {
         return false;
@@ -274,7 +277,8 @@ static bool check_body(request *self, cc_error *err) {
             return false;
         }
     }
-    return true;
+    /* The client may have held the body back until after a revocation. */
+    return self->peeked_raw == 0 || cc_connection_review(self->connection, &self->flow, err);
 }
 
 /* A server that closed, or spoke unasked, since the last reply is dialled again. */
@@ -306,33 +310,73 @@ static bool only_signs(const request *self) {
     return count > 0 && binding == NULL;
 }
 
-/* Every reply of a bound host is searched, since it may show what an earlier request carried. */
-static bool inject(request *self, cc_error *err) {
-    CC_AUTO(json_t) *hidden = NULL;
-    self->filter.allows_ranges = only_signs(self);
-    if ((self->bound && !cc_reply_filter_request(&self->filter, &self->head, err)) ||
-        !cc_injection_apply(&self->injection, cc_buffer_bytes(&self->peeked),
-                            &self->filter.redactor, err) ||
-        (self->bound && !cc_grants_hidden(self->guard.grants, &hidden, err))) {
-        return false;
-    }
-    for (size_t i = 0; i < json_array_size(hidden); i++) {
+static bool hide_values(request *self, const json_t *values, cc_error *err) {
+    for (size_t i = 0; i < json_array_size(values); i++) {
         if (!cc_redactor_hide_value(&self->filter.redactor,
-                                    json_string_value(json_array_get(hidden, i)), err)) {
+                                    json_string_value(json_array_get(values, i)), err)) {
             return false;
         }
     }
     return true;
 }
 
+/* Tells the replies that are open if this request may carry a value that is new to them. */
+static bool announce_values(request *self, const json_t *values, cc_error *err) {
+    cc_egress_session *session = self->connection->session;
+    CC_AUTO(cc_buffer) text = {0};
+    uint8_t digest[sizeof session->hidden_digest];
+    if (!cc_json_dump(values, JSON_COMPACT, &text, err) ||
+        !cc_digest(EVP_sha256(), cc_buffer_bytes(&text), digest, err)) {
+        return false;
+    }
+    (void)pthread_mutex_lock(&session->lock);
+    if (memcmp(session->hidden_digest, digest, sizeof digest) != 0) {
+        memcpy(session->hidden_digest, digest, sizeof digest);
+        session->hidden_changes++;
+    }
+    (void)pthread_mutex_unlock(&session->lock);
+    return true;
+}
+
+/* A reply may show a value that was minted or rotated after its own request was judged. */
+static bool hide_newer_values(request *self, cc_error *err) {
+    const cc_egress_session *session = self->connection->session;
+    uint64_t changes = session->hidden_changes;
+    if (self->hidden_at == changes) {
+        return true;
+    }
+    self->hidden_at = changes;
+    CC_AUTO(cc_grants) *grants = NULL;
+    CC_AUTO(json_t) *values = NULL;
+    const cc_buffer *forms = &self->filter.redactor.forms;
+    size_t before = forms->len;
+    return cc_grants_load(session->broker, &session->subject, &grants, err) &&
+           cc_grants_hidden(grants, &values, err) && hide_values(self, values, err) &&
+           (forms->len == before || forms->len <= HIDDEN_MAX ||
+            CC_FAIL(err, CC_ERR_LIMIT, "the secrets changed too often while this reply was open"));
+}
+
+/* Every reply of a bound host is searched, since it may show what an earlier request carried. */
+static bool inject(request *self, cc_error *err) {
+    CC_AUTO(json_t) *hidden = NULL;
+    self->filter.allows_ranges = only_signs(self);
+    return (!self->bound || cc_reply_filter_request(&self->filter, &self->head, err)) &&
+           cc_injection_apply(&self->injection, cc_buffer_bytes(&self->peeked),
+                              &self->filter.redactor, err) &&
+           (!self->bound || (cc_grants_hidden(self->guard.grants, &hidden, err) &&
+                             hide_values(self, hidden, err) && announce_values(self, hidden, err)));
+}
+
 static bool filter_content(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_error *err) {
     request *self = context;
-    return (in->len == 0 && !last) || cc_reply_filter_content(&self->filter, in, out, err);
+    return (in->len == 0 && !last) ||
+           (hide_newer_values(self, err) && cc_reply_filter_content(&self->filter, in, out, err));
 }
 
 static bool filter_response(cc_relay *relay, cc_http_head *response, cc_error *err) {
     request *self = relay->context;
-    bool passed = cc_reply_filter_head(&self->filter, response, err);
+    bool passed =
+        hide_newer_values(self, err) && cc_reply_filter_head(&self->filter, response, err);
     relay->filter = filter_content;
     relay->filter_keeps_length = self->filter.content == CC_CONTENT_PLAIN;
     return passed;

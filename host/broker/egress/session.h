@@ -2,6 +2,7 @@
 #ifndef CC_BROKER_EGRESS_SESSION_H
 #define CC_BROKER_EGRESS_SESSION_H
 
+#include <openssl/sha.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -38,7 +39,9 @@ typedef struct {
     pthread_cond_t changed;
     cc_connection *connections[CC_EGRESS_MAX_CONNECTIONS];
     size_t connection_count;
-    cc_buffer denials; /* The latest, a line each. */
+    uint8_t hidden_digest[SHA256_DIGEST_LENGTH]; /* Of the values that the latest request knew, */
+    atomic_uint_least64_t hidden_changes;        /* and how often that has changed. */
+    cc_buffer denials;                           /* The latest, a line each. */
 } cc_egress_session;
 
 /* Serves the guest until it is gone or the broker stops, and waits for its connections. */

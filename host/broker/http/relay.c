@@ -147,7 +147,15 @@ static bool add_upgrade(cc_http_head *head, cc_error *err) {
            cc_http_add(head, "Upgrade", "websocket", err);
 }
 
-static bool begin_request(pump *self, bool websocket, cc_error *err) {
+/* A server that ignores such a body would read it as the next request, which nobody has judged,
+ * and which could swallow the head of the one after it. So the connection gets no other. */
+static bool has_odd_body(const cc_relay *relay) {
+    const char *method = relay->request->method;
+    return !relay->body->done && strcmp(method, "POST") != 0 && strcmp(method, "PUT") != 0 &&
+           strcmp(method, "PATCH") != 0;
+}
+
+static bool begin_request(pump *self, bool websocket, bool last, cc_error *err) {
     cc_http_head *request = self->relay->request;
     bool expects = !request->http_1_0 && cc_http_lists(request, "Expect", "100-continue");
     self->up.chunked = self->up.body->framing == CC_HTTP_CHUNKED;
@@ -156,6 +164,7 @@ static bool begin_request(pump *self, bool websocket, cc_error *err) {
     return (!expects || cc_wire_write(self->relay->client, cc_bytes_of_text(CC_HTTP_CONTINUE),
                                       self->silence, err)) &&
            (!self->up.chunked || cc_http_add(request, "Transfer-Encoding", "chunked", err)) &&
+           (!last || cc_http_add(request, "Connection", "close", err)) &&
            (!websocket || add_upgrade(request, err)) && queue_head(&self->up, request, err);
 }
 
@@ -209,7 +218,7 @@ static bool frame_response(pump *self, bool keep_alive, cc_http_head *response, 
                            (self->relay->filter == NULL || self->relay->filter_keeps_length));
     self->down.filter = empty ? NULL : self->relay->filter;
     self->down.chunked = !sized && !self->relay->request->http_1_0;
-    if (!sized) {
+    if (!sized || response->status == 204) { /* Some clients would read that much of the next. */
         cc_http_remove(response, "Content-Length");
     }
     return (!self->down.chunked || cc_http_add(response, "Transfer-Encoding", "chunked", err)) &&
@@ -259,9 +268,10 @@ bool cc_relay_run(cc_relay *relay, cc_error *err) {
     CC_AUTO(cc_http_head) response = {0};
     bool websocket = cc_http_is_websocket(relay->request) && relay->body->done;
     bool client_keeps = cc_http_keeps_alive(relay->request);
+    bool last = has_odd_body(relay);
     relay->status = 0;
     relay->client_reusable = relay->upstream_reusable = false;
-    if (!begin_request(&self, websocket, err) ||
+    if (!begin_request(&self, websocket, last, err) ||
         !await_response(&self, websocket, &response, err)) {
         return false;
     }
@@ -269,7 +279,7 @@ bool cc_relay_run(cc_relay *relay, cc_error *err) {
         return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the server's reply is bad: %s", err->message);
     }
     bool upgraded = response.status == 101;
-    bool upstream_keeps = cc_http_keeps_alive(&response);
+    bool upstream_keeps = !last && cc_http_keeps_alive(&response);
     client_keeps &= relay->body->done;
     cc_http_remove_hop_fields(&response);
     if ((relay->on_response != NULL && !relay->on_response(relay, &response, err)) ||

@@ -59,6 +59,7 @@ bool cc_grants_load(const cc_broker *broker, const cc_subject *subject, cc_grant
             return false;
         }
         grants->bindings[i] = bind_held(&holdings.items[i]);
+        grants->bindings[i].shared = strcmp(record->owner, subject->user) != 0;
     }
     grants->broker = broker;
     grants->subject = subject;

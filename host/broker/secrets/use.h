@@ -24,6 +24,7 @@ typedef struct {
     cc_place place;
     const char *field;  /* "" where the place has none. */
     const char *prefix; /* Such as "Bearer ", or "". */
+    bool shared;        /* The sandbox's creator is not its owner. */
     json_t *preset;     /* For policy/preset.h, or NULL. */
 } cc_binding;
 

@@ -117,6 +117,8 @@ static void the_relay_frames_anew(void **state) {
                 OK "Transfer-Encoding: chunked\r\n\r\n1\r\n.\r\n0\r\n\r\n");
     relay_gives("HEAD / HTTP/1.1\r\nHost: a\r\n\r\n", OK "Content-Length: 2\r\n\r\n", stutter,
                 "HEAD / HTTP/1.1\r\nHost: a\r\n\r\n", OK "Content-Length: 2\r\n\r\n");
+    relay_gives(GET, "HTTP/1.1 204 OK\r\nContent-Length: 2\r\n\r\n", NULL, GET,
+                "HTTP/1.1 204 OK\r\n\r\n");
     relay_gives("GET / HTTP/1.0\r\nHost: a\r\n\r\n",
                 OK "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n", NULL, GET,
                 OK "Connection: close\r\n\r\nab");
