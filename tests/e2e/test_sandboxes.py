@@ -32,7 +32,7 @@ class ControlPlane(LifecycleCase):
         first = self.create(metadata={"a b": "c&d", "e": "f"}, envVars={"A": "1"})
         second = self.call("POST", "/sandboxes",
                            self.request({"thread": "t1", "diskMB": 100}, metadata={"e": "f"},
-                                        secure=True, network=None), 201)
+                                        secure=True, network=None, mcp={"a": {}}), 201)
         ids = [first["sandboxID"], second["sandboxID"]]
         info = self.get(second)
         self.assertEqual((info["state"], info["diskSizeMB"], info["metadata"],
@@ -140,9 +140,16 @@ class ControlPlane(LifecycleCase):
                       [(event["tool"], event["policy_decision"])
                        for event in json.loads(self.cli("audit", "--json").stdout)])
 
+    def test_the_brokers_accelerator_is_the_default_whatever_the_launchers_environment(self):
+        # A launcher that is left the choice stops at the first variable, and any other at the next.
+        cc = {"launcherEnv": ["CC_ACCEL=none", f"CC_QEMU={self.folder}/no-qemu", f"PATH={BIN}"]}
+        for more, cause in ({}, "no-qemu"), ({"via": "exec"}, "CC_ACCEL"):
+            refused = self.call("POST", "/sandboxes", self.request({**cc, **more}), 500)
+            self.assertIn(cause, refused["message"])
+
     def test_bad_requests_boot_nothing(self):
         for fields, message in [
-                ({"mcp": {}}, "mcp is not supported"), ({"iam": {}}, "iam is not supported"),
+                ({"iam": {}}, "iam is not supported"),
                 ({"volumeMounts": [{}]}, "volumeMounts is not"), ({"nope": 1}, "nope"),
                 ({"metadata": {"a": 1}}, "metadata must"), ({"timeout": 0}, "timeout must"),
                 ({"autoResume": True}, "object"), ({"network": []}, "network"),
