@@ -86,6 +86,18 @@ class Restart(LifecycleCase):
         self.assertIn(("guest.lost", "allow"), self.audited(lost))
         self.assert_all_gone(pids)
 
+    def test_an_unreadable_record_of_its_guest_does_not_cost_a_sandbox_its_snapshot(self):
+        self.start_broker()
+        handle = self.create()
+        self.call("POST", f"/sandboxes/{handle['sandboxID']}/snapshots", {"memory": False}, 201)
+        pids = self.processes()
+        self.kill_broker()
+        with closing(sqlite3.connect(self.home / "state.db")) as database, database:
+            database.execute("UPDATE sandboxes SET guest = json_set(guest, '$.version', 0)")
+        self.start_broker()
+        self.assertEqual(self.get(handle)["state"], "paused")
+        wait_until(lambda: not any(map(is_running, pids)), "its VM is gone")
+
     def test_a_guest_outlives_its_broker_only_for_the_lease(self):
         self.start_broker("--lease", "2")
         self.create()

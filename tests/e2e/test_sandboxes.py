@@ -8,7 +8,7 @@ from datetime import datetime
 from urllib.parse import quote, urlencode
 
 from lifecycle_case import LifecycleCase
-from link_client import BIN
+from link_client import BIN, wait_until
 
 
 class ControlPlane(LifecycleCase):
@@ -80,6 +80,29 @@ class ControlPlane(LifecycleCase):
         self.assertEqual([tool for tool, _ in self.audited(second) if tool.startswith(("g", "sa"))],
                          ["sandbox.create", "guest.launch", "guest.verdict", "sandbox.end"])
 
+    def test_no_change_comes_before_a_timeout_that_has_passed(self):
+        handle = self.create()
+        path = f"/sandboxes/{handle['sandboxID']}"
+        self.call("POST", f"{path}/timeout", {"timeout": 0}, 204)
+        self.call("POST", f"{path}/connect", {"timeout": 3600}, 404)
+        self.assertIn("reached its timeout", self.await_end(handle))
+
+    def test_a_call_does_not_reach_a_later_guest(self):
+        handle = self.create()
+        path = f"/sandboxes/{handle['sandboxID']}"
+
+        def body():
+            part = b'\r\nContent-Disposition: form-data; name="file"; filename="%s"\r\n\r\nx\r\n--b'
+            yield b"--b" + part % b"early"
+            wait_until(lambda: self.execute(handle, "cat early") == b"x", "the first is written")
+            self.call("POST", f"{path}/pause", {"memory": False}, 204)
+            self.call("POST", f"{path}/connect", {"timeout": 3600}, 201)
+            yield part % b"late" + b"--"
+
+        headers = {"Content-Type": "multipart/form-data; boundary=b", **self.envd_headers(handle)}
+        self.assertIn("was paused", self.call("POST", "/files", body(), 503, headers)["message"])
+        self.assertEqual(self.execute(handle, "ls early late"), b"early\n")
+
     def test_the_attestation_verifies_offline(self):
         for tee in "sim", "sim-tdx":
             handle = self.create({"tee": tee})
@@ -142,7 +165,8 @@ class ControlPlane(LifecycleCase):
 
     def test_the_brokers_accelerator_is_the_default_whatever_the_launchers_environment(self):
         # A launcher that is left the choice stops at the first variable, and any other at the next.
-        cc = {"launcherEnv": ["CC_ACCEL=none", f"CC_QEMU={self.folder}/no-qemu", f"PATH={BIN}"]}
+        cc = {"launcherEnv": ["CC_ACCEL=none", f"CC_QEMU={self.folder}/no-qemu", f"PATH={BIN}",
+                              f"XDG_CACHE_HOME={self.folder}/cache"]}
         for more, cause in ({}, "no-qemu"), ({"via": "exec"}, "CC_ACCEL"):
             refused = self.call("POST", "/sandboxes", self.request({**cc, **more}), 500)
             self.assertIn(cause, refused["message"])

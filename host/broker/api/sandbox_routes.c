@@ -106,9 +106,14 @@ static bool kill_sandbox(cc_exchange *exchange, cc_error *err) {
            cc_reply_nothing(exchange, err);
 }
 
+/* Past its timeout, a sandbox with autoPause is not to be seen running while it is being saved. */
 static bool info(cc_exchange *exchange, cc_error *err) {
+    CC_AUTO(cc_sandbox_change) change = {0};
     json_t *description = NULL;
-    return find(exchange, err) && cc_sandbox_info(exchange->sandbox, &description, err) &&
+    return find(exchange, err) &&
+           (!cc_sandbox_spec(exchange->sandbox)->auto_pause ||
+            cc_sandbox_change_begin(exchange->sandbox, exchange->client, &change, err)) &&
+           cc_sandbox_info(exchange->sandbox, &description, err) &&
            cc_reply_json(exchange, 200, description, err);
 }
 

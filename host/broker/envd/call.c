@@ -58,12 +58,10 @@ static bool pass_on_error(cc_call *call, cc_bytes text, cc_error *err) {
                    MESSAGE_MAX, message);
 }
 
-/* Within a frame, the guest may be silent for CC_CALL_TIMEOUT_MS. */
-static bool read_stream(void *source, void *data, size_t len, cc_deadline unused, cc_error *err) {
-    (void)unused;
+static bool read_stream(void *source, void *data, size_t len, cc_deadline deadline, cc_error *err) {
     const cc_call *call = source;
     for (size_t done = 0, got = 0; done < len; done += got) {
-        if (!await(call, POLLIN, cc_deadline_in(CC_CALL_TIMEOUT_MS), err) ||
+        if (!await(call, POLLIN, deadline, err) ||
             !cc_io_read_some(call->stream, (uint8_t *)data + done, len - done, CC_NEVER, &got,
                              err)) {
             return false;
@@ -79,7 +77,9 @@ bool cc_call_next(cc_call *call, cc_deadline deadline, cc_frame *out, cc_error *
     if (!await(call, POLLIN, deadline, err)) {
         return false;
     }
-    if (!cc_frame_read_from(read_stream, call, CC_CALL_MAX, CC_NEVER, &call->received, out, err)) {
+    /* For the whole frame: a workload that sends it by the byte must not put off its own pause. */
+    cc_deadline whole = cc_deadline_in(CC_CALL_TIMEOUT_MS);
+    if (!cc_frame_read_from(read_stream, call, CC_CALL_MAX, whole, &call->received, out, err)) {
         return explain_break(call, err);
     }
     return out->type != CC_CALL_ERROR || pass_on_error(call, out->payload, err);
@@ -91,6 +91,7 @@ bool cc_call_is_answered(const cc_call *call, int wait_ms) {
 
 static bool flush(cc_call *call, cc_error *err) {
     cc_bytes left = cc_buffer_bytes(&call->sent);
+    cc_deadline whole = cc_deadline_in(CC_CALL_TIMEOUT_MS);
     while (left.len > 0) {
         ssize_t count = cc_io_try_write(call->stream, left);
         if (count >= 0) {
@@ -98,7 +99,7 @@ static bool flush(cc_call *call, cc_error *err) {
         } else if (errno != EAGAIN && errno != EINTR) {
             cc_error_set_errno(err, "cannot write");
             return explain_break(call, err);
-        } else if (!await(call, POLLOUT, cc_deadline_in(CC_CALL_TIMEOUT_MS), err)) {
+        } else if (!await(call, POLLOUT, whole, err)) {
             return false;
         }
     }
@@ -108,6 +109,12 @@ static bool flush(cc_call *call, cc_error *err) {
 bool cc_call_send(cc_call *call, cc_call_type type, cc_bytes payload, cc_error *err) {
     cc_buffer_set_len(&call->sent, 0);
     return cc_frame_append(&call->sent, (uint8_t)type, payload, err) && flush(call, err);
+}
+
+static bool open_stream(cc_call *call, cc_error *err) {
+    return call->use != NULL
+               ? cc_sandbox_use_open(call->use, CC_SERVICE_SUPERVISOR, &call->stream, err)
+               : cc_sandbox_open(call->sandbox, CC_SERVICE_SUPERVISOR, &call->stream, err);
 }
 
 static bool send_request(cc_call *call, const char *op, json_t *request, cc_bytes input,
@@ -124,8 +131,7 @@ static bool send_request(cc_call *call, const char *op, json_t *request, cc_byte
         return CC_FAIL(err, CC_ERR_USAGE, "a call's arguments and input are at most %zu bytes each",
                        CC_CALL_MAX);
     }
-    return cc_frame_append(&call->sent, CC_CALL_INPUT, input, err) &&
-           cc_sandbox_open(call->sandbox, CC_SERVICE_SUPERVISOR, &call->stream, err) &&
+    return cc_frame_append(&call->sent, CC_CALL_INPUT, input, err) && open_stream(call, err) &&
            flush(call, err);
 }
 

@@ -11,6 +11,7 @@
 
 typedef struct {
     cc_sandbox *sandbox; /* A reference of its own. */
+    const cc_sandbox_use *use; /* A user's call must have one. It is NULL within a change. */
     int client; /* The API client's socket, or -1. The call is given up if that hangs up. */
     int stream;
     bool broken;        /* The last failure was the stream's, and not an answer. */

@@ -162,6 +162,7 @@ bool cc_rpc_serve(cc_exchange *exchange, cc_rpc_kind kind, cc_rpc_method *method
     }
     CC_AUTO(cc_rpc) rpc = {exchange, kind,
                            .call = cc_call_new(exchange->sandbox, exchange->client)};
+    rpc.call.use = &use;
     if (!read_times(&rpc, err) || !read_user(&rpc, err) || !read_message(&rpc, err) ||
         !method(&rpc, err)) {
         return reply_error(&rpc, err);
@@ -259,19 +260,13 @@ bool cc_rpc_next(cc_rpc *rpc, const char *keepalive, cc_frame *out, cc_error *er
                    (intmax_t)rpc->timeout_ms);
 }
 
-static bool runs_after_change(cc_sandbox *sandbox, int client) {
-    CC_AUTO(cc_sandbox_change) turn = {0};
-    cc_error ignored;
-    return cc_sandbox_change_begin(sandbox, client, &turn, &ignored) &&
-           cc_sandbox_state_now(sandbox) == CC_SANDBOX_RUNNING;
-}
-
 bool cc_rpc_may_retry(cc_rpc *rpc) {
     cc_exchange *exchange = rpc->exchange;
-    CC_AUTO(cc_sandbox_use) use = {0};
+    CC_AUTO(cc_sandbox_change) turn = {0};
     cc_error ignored;
-    return rpc->call.broken && runs_after_change(exchange->sandbox, exchange->client) &&
-           cc_sandbox_use_begin(exchange->sandbox, exchange->client, &use, &ignored);
+    return rpc->call.broken &&
+           cc_sandbox_change_begin(exchange->sandbox, exchange->client, &turn, &ignored) &&
+           is_running(exchange->sandbox);
 }
 
 bool cc_rpc_new_id(char out[CC_RPC_ID_SIZE], cc_error *err) {

@@ -214,7 +214,6 @@ static bool refuse_unsupported(const json_t *body, cc_error *err) {
     return true;
 }
 
-/* "mcp" needs nothing of the broker: the SDK itself starts the gateway, as a command. */
 static bool read_e2b_fields(json_t *body, cc_spec *spec, cc_error *err) {
     json_t *elsewhere = NULL;
     int auto_pause = 0;
@@ -223,12 +222,12 @@ static bool read_e2b_fields(json_t *body, cc_spec *spec, cc_error *err) {
     int public_traffic = 0;
     int flag = 0; /* "secure": every sandbox is. */
     if (!cc_json_unpack(body, "the sandbox", err,
-                        "{s?s, s?o, s?o, s?o, s?o, s?b, s?b, s?b, s?{s?b !}, s?b, s?o, s?o, s?o !}",
+                        "{s?s, s?o, s?o, s?o, s?o, s?b, s?b, s?b, s?{s?b !}, s?b, s?o, s?o !}",
                         "templateID", &spec->image, "timeout", &elsewhere, "envVars",
                         &spec->variables, "metadata", &spec->metadata, "network", &spec->network,
                         "allow_internet_access", &flag, "autoPause", &auto_pause, "autoPauseMemory",
                         &auto_pause_memory, "autoResume", "enabled", &auto_resume, "secure", &flag,
-                        "mcp", &elsewhere, "volumeMounts", &elsewhere, "cc", &elsewhere) ||
+                        "volumeMounts", &elsewhere, "cc", &elsewhere) ||
         (spec->network != NULL && !cc_json_unpack(spec->network, "network", err, "{s?b}",
                                                   "allowPublicTraffic", &public_traffic))) {
         return false;

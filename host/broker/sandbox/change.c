@@ -12,9 +12,10 @@
 static const cc_metric waits = {"cc_guest_wait_seconds", "How long a sandbox waited for its guest.",
                                 "source"};
 
-/* With the lock held. */
-static bool await_turn(cc_sandbox *sandbox, int client, cc_error *err) {
-    while (sandbox->changing && sandbox->state != CC_SANDBOX_ENDED) {
+/* With the lock held. Without `after_expiry`, a queue of changes would keep the keeper out. */
+static bool await_turn(cc_sandbox *sandbox, bool after_expiry, int client, cc_error *err) {
+    while ((sandbox->changing && sandbox->state != CC_SANDBOX_ENDED) ||
+           (after_expiry && cc_keeper_must_expire(sandbox))) {
         if (!cc_wait_for_client(&sandbox->changed, &sandbox->lock, client, err)) {
             return false;
         }
@@ -26,7 +27,7 @@ static bool await_turn(cc_sandbox *sandbox, int client, cc_error *err) {
 bool cc_sandbox_change_begin(cc_sandbox *sandbox, int client, cc_sandbox_change *change,
                              cc_error *err) {
     cc_sandbox_lock(sandbox);
-    bool begun = await_turn(sandbox, client, err);
+    bool begun = await_turn(sandbox, true, client, err);
     if (begun) {
         sandbox->changing = true;
         change->sandbox = cc_sandbox_retain(sandbox);
@@ -220,13 +221,14 @@ bool cc_sandbox_connect(cc_sandbox *sandbox, uint32_t timeout_s, bool memory, in
 static bool try_use(cc_sandbox *sandbox, int client, cc_sandbox_use *use, bool *paused,
                     cc_error *err) {
     cc_sandbox_lock(sandbox);
-    bool found = await_turn(sandbox, client, err);
+    bool found = await_turn(sandbox, false, client, err);
     *paused = found && sandbox->state == CC_SANDBOX_PAUSED;
     if (found && !*paused) {
         found = cc_guest_check(sandbox->guest, err) ||
                 CC_FAIL(err, CC_ERR_NOT_FOUND, CC_NOT_FOUND_TEXT ": %s", err->message);
         sandbox->uses += found;
         use->sandbox = found ? cc_sandbox_retain(sandbox) : NULL;
+        use->guest = found ? cc_guest_retain(sandbox->guest) : NULL;
     }
     cc_sandbox_unlock(sandbox);
     return found;
@@ -255,7 +257,12 @@ bool cc_sandbox_use_begin(cc_sandbox *sandbox, int client, cc_sandbox_use *use, 
     return false;
 }
 
+bool cc_sandbox_use_open(const cc_sandbox_use *use, cc_service service, int *out, cc_error *err) {
+    return cc_guest_open(use->guest, service, out, err);
+}
+
 void cc_sandbox_use_drop(cc_sandbox_use *use) {
+    cc_guest_release(CC_MOVE(use->guest));
     CC_AUTO(cc_sandbox) *sandbox = CC_MOVE(use->sandbox);
     if (sandbox != NULL) {
         cc_sandbox_lock(sandbox);

@@ -23,6 +23,8 @@ static void remove_nulls(json_t *object) {
 static bool complete(const json_t *body, const char *tee, json_t **out, cc_error *err) {
     CC_AUTO(json_t) *copy = json_deep_copy(body);
     remove_nulls(copy);
+    /* The SDK itself acts on it. It has no bound and may hold credentials, so it is not kept. */
+    (void)json_object_del(copy, "mcp");
     if (json_object_get(copy, "cc") == NULL) {
         (void)json_object_set_new(copy, "cc", json_object());
     }

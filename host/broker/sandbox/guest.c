@@ -390,13 +390,14 @@ void cc_guest_renew(cc_guest *guest) {
     CC_AUTO(cc_attestation) attestation = {0};
     CC_AUTO_CLOSE int stream = -1;
     cc_subject subject = subject_of(guest, &names);
-    if (cc_guest_open(guest, CC_SERVICE_ATTEST, &stream, &err) &&
+    bool asked = cc_guest_open(guest, CC_SERVICE_ATTEST, &stream, &err);
+    if (asked &&
         cc_launch_renew(guest->fleet->broker, &guest->terms, &subject, guest->exporter, stream,
                         &attestation, &err) &&
         keep_attestation(guest, &attestation, &err)) {
         return;
     }
-    if (err.code != CC_ERR_UNAVAILABLE && err.code != CC_ERR_TIMEOUT) {
+    if (asked && err.code != CC_ERR_UNAVAILABLE && err.code != CC_ERR_TIMEOUT) {
         cc_error_prepend(&err, "the guest's evidence could not be renewed");
         cc_guest_end(guest, &err);
         return;

@@ -91,5 +91,6 @@ CC_MUST_USE bool cc_registry_reserve(cc_sandbox *sandbox, cc_error *err);
 /* keeper.c: the thread that notices what is due. */
 CC_MUST_USE bool cc_keeper_start(cc_registry *registry, cc_error *err);
 void cc_keeper_wake(const cc_registry *registry);
+bool cc_keeper_must_expire(const cc_sandbox *sandbox); /* With the sandbox's lock held. */
 
 #endif

@@ -23,21 +23,29 @@ typedef enum {
     STOP,
 } chore;
 
+static bool may_pause(const cc_sandbox *sandbox) {
+    return cc_deadline_left_ms(sandbox->next_pause) == 0;
+}
+
+bool cc_keeper_must_expire(const cc_sandbox *sandbox) {
+    return sandbox->state == CC_SANDBOX_RUNNING && sandbox->end_ms <= cc_unix_ms() &&
+           (may_pause(sandbox) || !sandbox->spec.auto_pause);
+}
+
 /* With the sandbox's lock held, for one that is running. */
 static chore due_while_running(cc_sandbox *sandbox, bool stopping) {
     const cc_spec *spec = &sandbox->spec;
-    bool may_pause = cc_deadline_left_ms(sandbox->next_pause) == 0;
     if (cc_guest_state_now(sandbox->guest) == CC_GUEST_GONE) {
         return MOURN;
     }
     if (stopping) {
         return STOP;
     }
-    if (sandbox->end_ms <= cc_unix_ms() && (may_pause || !spec->auto_pause)) {
+    if (cc_keeper_must_expire(sandbox)) {
         return EXPIRE;
     }
     cc_deadline idle = {sandbox->active_ms + (int64_t)spec->idle_timeout_s * 1000};
-    return spec->idle_timeout_s > 0 && sandbox->uses == 0 && may_pause &&
+    return spec->idle_timeout_s > 0 && sandbox->uses == 0 && may_pause(sandbox) &&
                    cc_deadline_left_ms(idle) == 0
                ? IDLE
                : NOTHING;

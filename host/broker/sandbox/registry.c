@@ -188,6 +188,19 @@ static bool expect_guest(cc_sandbox *sandbox, const json_t *row, cc_error *err) 
     return true;
 }
 
+/* As when a guest is lost: ending the sandbox would delete its snapshot. */
+static bool fall_back(cc_sandbox *sandbox, const cc_error *cause) {
+    cc_error err;
+    if (cause->code == CC_ERR_TIMEOUT || !cc_hook_falls_back(sandbox, cause)) {
+        return false;
+    }
+    sandbox->state = CC_SANDBOX_PAUSED;
+    if (!cc_record_paused(sandbox, &err)) {
+        cc_broker_log("sandbox %s: cannot record it as paused: %s", sandbox->id, err.message);
+    }
+    return true;
+}
+
 /* Takes up a sandbox where the last broker left it. */
 static bool recover(const cc_broker *broker, const json_t *row, cc_error *err) {
     CC_AUTO(cc_sandbox) *sandbox = NULL;
@@ -202,11 +215,17 @@ static bool recover(const cc_broker *broker, const json_t *row, cc_error *err) {
     }
     if (strcmp(state, "paused") == 0 && !sandbox->spec.attached) {
         sandbox->state = CC_SANDBOX_PAUSED;
-    } else if (strcmp(state, "running") != 0 || !expect_guest(sandbox, row, &cause)) {
+    } else if (strcmp(state, "running") != 0 ||
+               !(expect_guest(sandbox, row, &cause) || fall_back(sandbox, &cause))) {
         cc_sandbox_fail(sandbox, &cause);
         sandbox->idempotency.key[0] = '\0';
     }
-    return cc_registry_add(sandbox, &twin, err);
+    if (!cc_registry_add(sandbox, &twin, err)) {
+        cc_sandbox_fail(sandbox,
+                        err); /* Or its guest would come back, and serve nobody for ever. */
+        return false;
+    }
+    return true;
 }
 
 bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *settings, cc_error *err) {

@@ -61,6 +61,7 @@ CC_MUST_USE bool cc_sandbox_open(cc_sandbox *sandbox, cc_service service, int *o
  * `CC_AUTO(cc_sandbox_use) use = {0};` */
 typedef struct {
     cc_sandbox *sandbox;
+    struct cc_guest *guest;
 } cc_sandbox_use;
 
 /* Waits out a change (below) or a reconnect, and wakes a paused sandbox that has autoResume.
@@ -68,6 +69,11 @@ typedef struct {
 CC_MUST_USE bool cc_sandbox_use_begin(cc_sandbox *sandbox, int client, cc_sandbox_use *use,
                                       cc_error *err);
 void cc_sandbox_use_drop(cc_sandbox_use *use);
+
+/* As cc_sandbox_open(), but only to the guest that the use began with. A later one may not have its
+ * path rules or its restored files yet, and may not know which commands have run. */
+CC_MUST_USE bool cc_sandbox_use_open(const cc_sandbox_use *use, cc_service service, int *out,
+                                     cc_error *err);
 
 /* For other activity, such as egress: restarts the idle time. */
 void cc_sandbox_touch(cc_sandbox *sandbox);
@@ -78,7 +84,8 @@ typedef struct {
     cc_sandbox *sandbox;
 } cc_sandbox_change;
 
-/* Waits for its turn. An ended sandbox is CC_ERR_NOT_FOUND. Look at the state afterwards. */
+/* Waits for its turn, which comes after that of a timeout that has passed. An ended sandbox is
+ * CC_ERR_NOT_FOUND. Look at the state afterwards. */
 CC_MUST_USE bool cc_sandbox_change_begin(cc_sandbox *sandbox, int client, cc_sandbox_change *change,
                                          cc_error *err);
 
