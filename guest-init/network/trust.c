@@ -28,9 +28,11 @@
 static const char *const other_bundles[] = {"/etc/pki/tls/certs/ca-bundle.crt",
                                             "/etc/ssl/ca-bundle.pem"};
 
+/* O_NOFOLLOW holds for every part of the path. */
 static int open_inside(int root, const char *path, int flags) {
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY),
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV};
+    how.resolve |= (flags & O_NOFOLLOW) != 0 ? RESOLVE_NO_SYMLINKS : 0;
     return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
 }
 
@@ -121,6 +123,26 @@ bool cc_trust_prepare(int root, cc_error *err) {
            replace_file(root, CC_TRUST_CA, (cc_bytes){0}, 0644, err) && ensure_bundle(root, err);
 }
 
+/* Path rules do not bind cc-init, and by now a link may be the workload's. Images have links here
+ * too, so one is followed, but only to a file that holds certificates. */
+static int read_bundle(int root, const char *path, cc_buffer *out) {
+    int direct = read_file(root, path, O_RDWR | O_NOFOLLOW, out);
+    if (direct >= 0) {
+        return direct;
+    }
+    CC_AUTO_CLOSE int fd = read_file(root, path, O_RDWR, out);
+    return strstr(cc_buffer_text(out), CERTIFICATE) == NULL ? -1 : CC_MOVE_FD(fd);
+}
+
+/* Likewise, nothing new is made behind a link. */
+static bool renew_file(int root, const char *path, cc_bytes contents, cc_error *err) {
+    CC_AUTO_CLOSE int direct = open_inside(root, path, O_RDONLY | O_NOFOLLOW);
+    bool linked = direct < 0 && errno == ELOOP;
+    CC_AUTO_CLOSE int there = open_inside(root, path, O_RDONLY);
+    return linked && there < 0 ? CC_FAIL(err, CC_ERR_SYSTEM, "a link leads %s astray", path)
+                               : replace_file(root, path, contents, 0644, err);
+}
+
 /* Cuts out every marked CA, and returns the offset of the first change. */
 static size_t remove_marked(cc_buffer *bundle) {
     size_t changed = bundle->len;
@@ -153,21 +175,21 @@ static bool update_bundle(int fd, cc_buffer *bundle, cc_bytes marked_ca, cc_erro
 bool cc_trust_install(int root, cc_bytes ca, bool *has_roots, cc_error *err) {
     CC_AUTO(cc_buffer) marked = {0};
     if (!cc_buffer_printf(&marked, err, CA_BEGIN "%.*s" CA_END, (int)ca.len, ca.data) ||
-        !replace_file(root, CC_TRUST_CA, cc_buffer_bytes(&marked), 0644, err)) {
+        !renew_file(root, CC_TRUST_CA, cc_buffer_bytes(&marked), err)) {
         return false;
     }
     for (size_t i = 0; i < CC_COUNT(other_bundles); i++) {
         CC_AUTO(cc_buffer) other = {0};
-        CC_AUTO_CLOSE int fd = read_file(root, other_bundles[i], O_RDWR, &other);
+        CC_AUTO_CLOSE int fd = read_bundle(root, other_bundles[i], &other);
         if (fd >= 0 && !update_bundle(fd, &other, cc_buffer_bytes(&marked), err)) {
             return false;
         }
     }
     CC_AUTO(cc_buffer) bundle = {0};
-    CC_AUTO_CLOSE int fd = read_file(root, CC_TRUST_BUNDLE, O_RDWR, &bundle);
+    CC_AUTO_CLOSE int fd = read_bundle(root, CC_TRUST_BUNDLE, &bundle);
     if (fd < 0) {
         *has_roots = false;
-        return replace_file(root, CC_TRUST_BUNDLE, cc_buffer_bytes(&marked), 0644, err);
+        return renew_file(root, CC_TRUST_BUNDLE, cc_buffer_bytes(&marked), err);
     }
     if (!update_bundle(fd, &bundle, cc_buffer_bytes(&marked), err)) {
         return false;
@@ -178,9 +200,9 @@ bool cc_trust_install(int root, cc_bytes ca, bool *has_roots, cc_error *err) {
 }
 
 bool cc_trust_add_roots(int root, cc_bytes roots, cc_error *err) {
-    CC_AUTO_CLOSE int fd = open_inside(root, CC_TRUST_BUNDLE, O_WRONLY | O_APPEND);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+    CC_AUTO(cc_buffer) bundle = {0};
+    CC_AUTO_CLOSE int fd = read_bundle(root, CC_TRUST_BUNDLE, &bundle);
+    if (fd < 0) {
         return CC_FAIL(err, CC_ERR_SYSTEM, "cannot open %s", CC_TRUST_BUNDLE);
     }
     return cc_io_write_all(fd, roots, CC_NEVER, err);

@@ -103,12 +103,31 @@ static void links_and_pipes_lead_nowhere(void **state) {
     assert_non_null(strstr(get(self, CC_TRUST_BUNDLE), PEM("own")));
 }
 
+static void a_link_does_not_lead_around_path_rules(void **state) {
+    fixture *self = *state;
+    cc_error err;
+    bool has_roots = false;
+    put(self, "/opt/file", "untouched");
+    ASSERT_OK(cc_trust_prepare(self->root, &err));
+    assert_int_equal(symlink("/opt/file", in_root(self, "/etc/ssl/ca-bundle.pem").text), 0);
+    (void)install(self, PEM("own"));
+    assert_string_equal(get(self, "/opt/file"), "untouched");
+
+    cc_path folder = in_root(self, "/usr/local/share/ca-certificates");
+    ASSERT_OK(cc_folder_remove(folder.text, &err));
+    assert_int_equal(symlink("/opt", folder.text), 0);
+    ASSERT_FAILS(cc_trust_install(self->root, cc_bytes_of_text(PEM("own")), &has_roots, &err),
+                 CC_ERR_SYSTEM, "astray");
+    assert_int_equal(access(in_root(self, "/opt/cc-sandbox.crt").text, F_OK), -1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_templates_ca_is_replaced_and_the_roots_stay, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_image_without_roots_says_so, set_up, tear_down),
         cmocka_unit_test_setup_teardown(links_and_pipes_lead_nowhere, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_link_does_not_lead_around_path_rules, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
