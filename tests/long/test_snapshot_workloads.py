@@ -14,7 +14,7 @@ PYTHON_STATE = """
 import os, sys, zlib
 state = os.urandom(1 << 20) * 100
 for line in sys.stdin:
-    print(os.getpid(), len(state), zlib.crc32(state), flush=True)
+    print(os.getpid(), len(state), zlib.crc32(state), line, end="", flush=True)
 """
 
 NODE_SERVER = """
@@ -116,7 +116,7 @@ class Workloads(SnapshotCase):
                        "git -c user.name=a -c user.email=a@a.test commit -qm one; touch new);"
                        + git)
         self.assertEqual(box.run("curl -s 127.0.0.1:3000"), f"{node['pid']} 1")
-        state = ask(box, python, b"\n")
+        state = ask(box, python, b"before\n")
         self.assertRegex(state, f"^{python['pid']} {100 << 20} ")
 
         box.pause()
@@ -128,7 +128,8 @@ class Workloads(SnapshotCase):
         box.resume()
 
         self.assertIn("release=next", box.run("cat /proc/cmdline"))
-        self.assertEqual(ask(box, python, b"\n"), state)
+        self.assertIn(state.replace("before", "after"),
+                      ask(box, python, b"after\n", end=b"after\n"))
         self.assertEqual(box.run("curl -s 127.0.0.1:3000"), f"{node['pid']} 2")
         ask(box, shell, b"echo ${word}bered\n", "pty", b"remembered")
         self.assertEqual(box.run(git), tree)
