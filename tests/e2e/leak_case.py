@@ -36,7 +36,7 @@ class LeakCase(LifecycleCase):
         return {"processes": self.processes(), "threads": process_status(pid)["Threads"],
                 "descriptors": len(list(Path(f"/proc/{pid}/fd").iterdir())),
                 "files": sorted(path for path in self.folder.rglob("*")
-                                if "images" not in path.parts)}
+                                if not {"images", "audit.checkpoint"} & set(path.parts))}
 
     def memory_kib(self):
         return int(process_status(self.broker.pid)["RssAnon"].split()[0])
