@@ -21,6 +21,7 @@
 #define WORKLOAD_MIN (8 * MIB)
 #define TASKS_PER_MIB 2
 #define TASKS_MAX 16384 /* Half of the kernel's process ids. */
+#define LENT_MIB_AND_TASKS 16
 #define FILE_MAX ((size_t)1 << 20)
 #define FREEZE_TIMEOUT_MS 30000
 
@@ -55,6 +56,16 @@ pid_t cc_cgroup_fork(bool inside, uint64_t flags, int *pidfd) {
     pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
     *pidfd = pid > 0 ? made : -1;
     return pid;
+}
+
+bool cc_cgroup_lend_room(bool lent, cc_error *err) {
+    int64_t change = lent ? LENT_MIB_AND_TASKS : -LENT_MIB_AND_TASKS;
+    int64_t memory = 0;
+    int64_t tasks = 0;
+    return cc_cgroup_number("memory.max", NULL, &memory, err) &&
+           cc_cgroup_number("pids.max", NULL, &tasks, err) &&
+           set(CC_CGROUP "/memory.max", (uint64_t)(memory + change * (int64_t)MIB), err) &&
+           set(CC_CGROUP "/pids.max", (uint64_t)(tasks + change), err);
 }
 
 bool cc_cgroup_release(pid_t pid, cc_error *err) {

@@ -16,6 +16,9 @@ CC_MUST_USE bool cc_cgroup_create(uint64_t kept_bytes, cc_error *err);
  * system calls, and not through glibc's wrappers that change ids. */
 pid_t cc_cgroup_fork(bool inside, uint64_t flags, int *pidfd);
 
+/* Raises its limits by what CRIU needs inside it, or lowers them again. */
+CC_MUST_USE bool cc_cgroup_lend_room(bool lent, cc_error *err);
+
 /* Moves a process out of it. */
 CC_MUST_USE bool cc_cgroup_release(pid_t pid, cc_error *err);
 

@@ -196,6 +196,10 @@ bool cc_path_rules_add(int supervisor, json_t *read_only, json_t *hidden, cc_err
            insert(rules, self.applied, hidden, true, err) && apply(&self, err) && store(rules, err);
 }
 
+bool cc_path_rules_exist(void) {
+    return access(RECORD, F_OK) == 0;
+}
+
 bool cc_path_rules_renew(int supervisor, cc_error *err) {
     CC_AUTO(json_t) *rules = NULL;
     return load(&rules, err) && (json_array_size(rules) == 0 ||

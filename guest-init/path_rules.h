@@ -10,6 +10,8 @@
 CC_MUST_USE bool cc_path_rules_add(int supervisor, json_t *read_only, json_t *hidden,
                                    cc_error *err);
 
+bool cc_path_rules_exist(void);
+
 /* Applies the recorded rules to a new workload. */
 CC_MUST_USE bool cc_path_rules_renew(int supervisor, cc_error *err);
 

@@ -109,7 +109,10 @@ bool cc_rootfs_unmount(cc_error *err) {
 }
 
 bool cc_rootfs_forget_shared_memory(cc_error *err) {
-    return cc_folder_remove(SHARED_MEMORY, err) && ensure_folder(SHARED_MEMORY, 01777, err);
+    char aside[] = CC_SCRATCH "/too-deep-XXXXXX"; /* For a tree that no path reaches the end of. */
+    return (cc_folder_remove(SHARED_MEMORY, err) ||
+            (mkdtemp(aside) != NULL && rename(SHARED_MEMORY, aside) == 0)) &&
+           ensure_folder(SHARED_MEMORY, 01777, err);
 }
 
 bool cc_rootfs_enter(cc_error *err) {

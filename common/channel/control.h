@@ -19,6 +19,7 @@ typedef enum {
 #define CC_CONTROL_DATA_MAX ((size_t)1 << 20)
 #define CC_CONTROL_MAX (CC_CONTROL_DATA_MAX + 8)
 #define CC_CONTROL_NAME_SIZE 64 /* Of a part or a save, with the NUL. */
+#define CC_CONTROL_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-"
 #define CC_CONTROL_PARTS_MAX 1024
 #define CC_CONTROL_DISK "disk"
 

@@ -1,6 +1,7 @@
 #include "guest-init/control/criu.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -23,6 +24,8 @@
 #define WORK "/run" /* Where CRIU keeps what it has learnt of the kernel. */
 #define LOG WORK "/criu.log"
 #define PID_FILE WORK "/criu.pid"
+#define STAGE_TIMEOUT_MS 480000 /* With the next, less than the broker waits. */
+#define EXIT_TIMEOUT_MS 100000
 #define LOG_MAX ((size_t)4 << 20)
 
 #define SERVICE_FD 3
@@ -132,6 +135,10 @@ static bool spawn(cc_criu *criu, command *how, cc_error *err) {
 static bool await_exit(cc_criu *criu) {
     siginfo_t ended = {0};
     cc_close(&criu->socket);
+    if (criu->pidfd >= 0 &&
+        poll(&(struct pollfd){criu->pidfd, POLLIN, 0}, 1, EXIT_TIMEOUT_MS) == 0) {
+        (void)syscall(SYS_pidfd_send_signal, criu->pidfd, SIGKILL, NULL, 0);
+    }
     bool reaped = waitid(P_PIDFD, (id_t)criu->pidfd, &ended, WEXITED) == 0;
     cc_close(&criu->pidfd);
     return reaped && ended.si_code == CLD_EXITED && ended.si_status == 0;
@@ -157,7 +164,7 @@ static bool explain_failure(cc_criu *criu, cc_error *err) {
         }
     }
     return CC_FAIL(err, CC_ERR_CONFLICT, "CRIU: %s",
-                   cause.len > 0 ? cc_buffer_text(&cause) : "it ended without a reason");
+                   cause.len > 0 ? cc_buffer_text(&cause) : "it crashed or took too long");
 }
 
 bool cc_criu_warm(cc_error *err) {
@@ -185,8 +192,9 @@ static bool advance(cc_criu *criu, cc_bytes message, const char *stage, cc_error
         size_t len = 0;
         if (!cc_io_write_all(criu->socket, message.len > 0 ? message : CC_BYTES_OF(go_on), CC_NEVER,
                              err) ||
-            !cc_io_read_some(criu->socket, reply, sizeof reply, CC_NEVER, &len, err) || len < 4 ||
-            reply[2] != REPLY_SUCCESS || reply[3] != 1) {
+            !cc_io_read_some(criu->socket, reply, sizeof reply, cc_deadline_in(STAGE_TIMEOUT_MS),
+                             &len, err) ||
+            len < 4 || reply[2] != REPLY_SUCCESS || reply[3] != 1) {
             return explain_failure(criu, err);
         }
         if (reply[1] != TYPE_NOTIFY) {
@@ -277,7 +285,7 @@ bool cc_criu_restore(const json_t *sockets, cc_workload *out, cc_error *err) {
         return false;
     }
     cc_close(&peer);
-    if (!start(&criu, &how, 0, err)) {
+    if (!cc_cgroup_lend_room(true, err) || !start(&criu, &how, 0, err)) {
         return false;
     }
     /* CRIU still holds every task, so none has run. Those are frozen as soon as it lets go. */
@@ -287,7 +295,7 @@ bool cc_criu_restore(const json_t *sockets, cc_workload *out, cc_error *err) {
         cc_close(&criu.socket);
         return false;
     }
-    if (!cc_criu_finish(&criu, err)) {
+    if (!cc_criu_finish(&criu, err) || !cc_cgroup_lend_room(false, err)) {
         return false;
     }
     *out = workload;

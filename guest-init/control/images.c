@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "common/io.h"
 #include "guest-init/rootfs.h"
@@ -12,6 +13,8 @@
 #define SUPERVISOR_PART "supervisor"
 #define SUPERVISOR_PATH CC_ROOTFS_GIVEN CC_ROOTFS_SUPERVISOR
 #define BUNDLE_PART "images"
+#define GHOST_PREFIX "ghost-file-"
+#define GHOST_OVERHEAD_BLOCKS 4
 #define OWN_PART_MIN ((off_t)256 << 10)
 #define OWN_PARTS_MAX (CC_CONTROL_PARTS_MAX - 3)
 
@@ -75,11 +78,11 @@ static const char *next_file(DIR *folder, off_t *size) {
 }
 
 /* In a part of their own, pages keep their places, so the store knows those that it has. */
-static bool send_large_pages(cc_parts *parts, DIR *folder, cc_error *err) {
+static bool send_large_files(cc_parts *parts, DIR *folder, cc_error *err) {
     off_t size = 0;
     size_t sent = 0;
     for (const char *name; sent < OWN_PARTS_MAX && (name = next_file(folder, &size)) != NULL;) {
-        if (size >= OWN_PART_MIN && strncmp(name, "pages-", strlen("pages-")) == 0) {
+        if (size >= OWN_PART_MIN && name[strspn(name, CC_CONTROL_NAME_CHARACTERS)] == '\0') {
             if (!send_file(parts, name, dirfd(folder), name, err) ||
                 !(unlinkat(dirfd(folder), name, 0) == 0 ||
                   CC_FAIL_ERRNO(err, "cannot remove %s", name))) {
@@ -107,13 +110,30 @@ static bool send_bundle(cc_parts *parts, DIR *folder, cc_error *err) {
     return sent && flush(&out, err);
 }
 
+/* A restore writes deleted files again through the overlay, beside the images. */
+static bool check_room(DIR *folder, cc_error *err) {
+    struct statfs disk = {0};
+    uint64_t blocks = 0;
+    off_t size = 0;
+    for (const char *name; (name = next_file(folder, &size)) != NULL;) {
+        if (strncmp(name, GHOST_PREFIX, strlen(GHOST_PREFIX)) == 0) {
+            blocks += (uint64_t)size / CC_DISK_BLOCK + GHOST_OVERHEAD_BLOCKS;
+        }
+    }
+    rewinddir(folder);
+    return (fstatfs(dirfd(folder), &disk) == 0 && blocks <= disk.f_bavail) ||
+           CC_FAIL(err, CC_ERR_CONFLICT,
+                   "the disk has no room to restore the deleted files that are open; free some");
+}
+
 bool cc_images_send(cc_parts *parts, cc_error *err) {
     CC_AUTO(DIR) *folder = opendir(CC_IMAGES);
     if (folder == NULL) {
         return CC_FAIL_ERRNO(err, "cannot list " CC_IMAGES);
     }
-    return send_file(parts, SUPERVISOR_PART, AT_FDCWD, SUPERVISOR_PATH, err) &&
-           send_large_pages(parts, folder, err) && send_bundle(parts, folder, err);
+    return check_room(folder, err) &&
+           send_file(parts, SUPERVISOR_PART, AT_FDCWD, SUPERVISOR_PATH, err) &&
+           send_large_files(parts, folder, err) && send_bundle(parts, folder, err);
 }
 
 static bool create(int folder, cc_bytes name, int *out, cc_error *err) {
@@ -152,6 +172,7 @@ static bool unpack_file(int bundle, int folder, cc_error *err) {
     }
     bool unpacked = cc_images_unpack((cc_bytes){data, len}, folder, err);
     (void)munmap(data, len);
+    (void)unlinkat(folder, BUNDLE_PART, 0);
     return unpacked;
 }
 

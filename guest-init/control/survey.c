@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <linux/sockios.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,9 +13,12 @@
 #include "common/file.h"
 #include "guest-init/cgroup.h"
 #include "guest-init/control/terminal.h"
+#include "guest-init/path_rules.h"
 #include "guest-init/supervisor/supervisor.h"
 
 #define TRIES 5
+#define TERMINALS_MAX 256
+#define DELETED " (deleted)"
 #define DRAIN_TIMEOUT_MS 10000
 #define SOCKETS_MAX 768 /* CRIU needs a descriptor for each. */
 
@@ -27,6 +31,7 @@ typedef struct {
 
 typedef struct {
     pid_t supervisor;
+    bool has_path_rules;
     json_t *sockets;
     cc_buffer terminals; /* Each is a `held`. */
 } survey;
@@ -63,12 +68,35 @@ static bool note_socket(survey *self, held socket, ino_t inode, cc_error *err) {
            CC_FAIL_MEMORY(err);
 }
 
+static bool note_terminal(survey *self, held terminal, cc_error *err) {
+    return self->terminals.len < TERMINALS_MAX * sizeof terminal
+               ? cc_buffer_append(&self->terminals, CC_BYTES_OF(terminal), err)
+               : CC_FAIL(err, CC_ERR_CONFLICT, "the workload holds /dev/tty more than %d times",
+                         TERMINALS_MAX);
+}
+
+/* CRIU makes a deleted folder again with its parents, through links and before the rules hold. */
+static bool check_folder(const survey *self, int at, const char *link, cc_error *err) {
+    char target[PATH_MAX] = "";
+    const size_t len =
+        self->has_path_rules ? (size_t)readlinkat(at, link, target, sizeof target - 1) : 0;
+    return len >= sizeof target || len < strlen(DELETED) ||
+           strcmp(target + len - strlen(DELETED), DELETED) != 0 ||
+           CC_FAIL(err, CC_ERR_CONFLICT,
+                   "a sandbox with path rules cannot be saved while a process is in %.200s",
+                   target);
+}
+
 static bool survey_process(survey *self, pid_t pid, cc_error *err) {
     cc_path path;
     if (!cc_path_format(&path, err, "/proc/%d/fd", pid)) {
         return false;
     }
     CC_AUTO(DIR) *folder = opendir(path.text);
+    if (folder != NULL && !(check_folder(self, dirfd(folder), "../cwd", err) &&
+                            check_folder(self, dirfd(folder), "../root", err))) {
+        return false;
+    }
     for (const struct dirent *entry; folder != NULL && (entry = readdir(folder)) != NULL;) {
         struct stat status;
         held found = {pid, (int)strtol(entry->d_name, NULL, 10)};
@@ -77,7 +105,8 @@ static bool survey_process(survey *self, pid_t pid, cc_error *err) {
         }
         if ((S_ISSOCK(status.st_mode) && !note_socket(self, found, status.st_ino, err)) ||
             (S_ISCHR(status.st_mode) && status.st_rdev == CC_TERMINAL_ALIAS &&
-             !cc_buffer_append(&self->terminals, CC_BYTES_OF(found), err))) {
+             !note_terminal(self, found, err)) ||
+            (S_ISDIR(status.st_mode) && !check_folder(self, dirfd(folder), entry->d_name, err))) {
             return false;
         }
     }
@@ -122,7 +151,9 @@ bool cc_survey_freeze(const cc_workload *workload, json_t **sockets, cc_error *e
         return false;
     }
     for (int i = 0; i < TRIES; i++) {
-        CC_AUTO(survey) found = {.supervisor = workload->pid, .sockets = json_array()};
+        CC_AUTO(survey) found = {.supervisor = workload->pid,
+                                 .has_path_rules = cc_path_rules_exist(),
+                                 .sockets = json_array()};
         if (!cc_cgroup_freeze(err) || !survey_all(&found, err)) {
             return false;
         }

@@ -22,6 +22,9 @@ class Restore(SnapshotCase):
         status = "grep -E 'Seccomp|CapBnd' /proc/self/status; ulimit -u; cat /proc/self/cgroup"
         before = box.run(status)
         box.run("echo shared >/dev/shm/kept")
+        holder = box.run("mkdir gone; cd gone; rmdir ../gone; sleep 9999 >&- 2>&- & echo $!")
+        self.assertIn("gone (deleted)", box.post("pause", 422)["message"])
+        box.run(f"kill {holder}")
         for memory, shared in ((True, "kept\n"), (False, "")):
             box.pause(memory=memory)
             box.resume()
@@ -64,7 +67,10 @@ class Restore(SnapshotCase):
         box.run("for n in 1 2 3 4; do head -c 300000 /dev/urandom >$n; done")
         box.post("snapshots")
         box.run("rm 1; truncate -s 5000 2; echo x | dd of=3 bs=1 seek=150000 conv=notrunc;"
-                "cp 4 /dev/shm; cat /dev/zero >/tmp/hog; true")
+                "cp 4 /dev/shm; cp 2 5; cat /dev/zero >/tmp/hog; true")
+        holder = box.run("exec 3<5; rm 5; sleep 9999 >&- 2>&- & echo $!")
+        self.assertIn("no room to restore", box.post("pause", 422)["message"])
+        box.run(f"kill {holder}")
         tree = box.run(TREE)
         box.pause()
         box.resume()

@@ -4,8 +4,6 @@
 
 #include "common/io.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-"
-
 void cc_guest_save_drop(cc_guest_save *save) {
     cc_buffer_drop(&save->storage);
 }
@@ -26,7 +24,7 @@ static bool read_part(cc_guest_save *save, cc_bytes in, cc_error *err) {
     }
     size_t len = in.len;
     if (len == 0 || len >= sizeof name || !cc_read_copy(&in, "a part's name", len, name, err) ||
-        strspn(name, NAME_CHARACTERS) != len || relative > 1) {
+        strspn(name, CC_CONTROL_NAME_CHARACTERS) != len || relative > 1) {
         return CC_FAIL(err, CC_ERR_MALFORMED, "the guest named a part wrongly");
     }
     if (++save->parts > CC_CONTROL_PARTS_MAX) {
