@@ -20,6 +20,9 @@ __attribute__((destructor)) static void admit_leak_check(void) {
 #endif
 
 bool cc_secret_protect_process(cc_error *err) {
+    /* libjose starts OpenSSL before main(), which puts OpenSSL's own clean-up after the leak check.
+     */
+    (void)atexit(OPENSSL_cleanup);
     cc_json_wipe_on_free();
     if (prctl(PR_SET_DUMPABLE, 0) != 0) {
         return CC_FAIL_ERRNO(err, "cannot turn off core dumps");

@@ -2,7 +2,12 @@
 #ifndef CC_COMMON_TEXT_H
 #define CC_COMMON_TEXT_H
 
+#include <stdio.h>
+
 #include "common/buffer.h"
+
+/* Copies a string into an array, cut to fit. */
+#define CC_TEXT_COPY(array, text) ((void)snprintf((array), sizeof(array), "%s", (text)))
 
 #define CC_HEX_SIZE(len) (2 * (len) + 1)
 

@@ -26,7 +26,8 @@ bool cc_output_append(cc_output *output, cc_frame frame, cc_error *err) {
 }
 
 void cc_output_trim(cc_output *output, size_t cost, uint64_t keep) {
-    while (output->cost > cost && output->start + output->oldest->len <= keep) {
+    while (output->oldest != NULL && output->cost > cost &&
+           output->start + output->oldest->len <= keep) {
         cc_output_piece *piece = output->oldest;
         output->oldest = piece->newer;
         *(piece->newer == NULL ? &output->newest : &piece->newer->older) = NULL;

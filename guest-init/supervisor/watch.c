@@ -111,15 +111,15 @@ static bool follow_tree(watch *self, uint32_t mask, const char *path, cc_error *
 
 static bool on_event(watch *self, const struct inotify_event *event, cc_error *err) {
     static const struct {
-        uint32_t mask;
         const char *type;
+        uint32_t mask;
         bool exists;
     } kinds[] = {
-        {IN_CREATE | IN_MOVED_TO, "CREATE", true},
-        {IN_MODIFY, "WRITE", true},
-        {IN_ATTRIB, "CHMOD", true},
-        {IN_DELETE | IN_DELETE_SELF, "REMOVE", false},
-        {IN_MOVED_FROM | IN_MOVE_SELF, "RENAME", false},
+        {"CREATE", IN_CREATE | IN_MOVED_TO, true},
+        {"WRITE", IN_MODIFY, true},
+        {"CHMOD", IN_ATTRIB, true},
+        {"REMOVE", IN_DELETE | IN_DELETE_SELF, false},
+        {"RENAME", IN_MOVED_FROM | IN_MOVE_SELF, false},
     };
     if ((event->mask & IN_Q_OVERFLOW) != 0) {
         return CC_FAIL(err, CC_ERR_LIMIT, "changes came faster than they were read; watch again");

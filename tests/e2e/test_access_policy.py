@@ -17,7 +17,8 @@ class Policies(TeamCase):
             (member, "tenant", public, 403), (member, "users/m", public, 403),
             (admin, "tenant?tenant=default", public, 403), (admin, "users/nobody", public, 404),
             (admin, "tenant", private, 403), (admin, "tenant", public, 200),
-            (admin, "tenant", {"network": {"allow": [{"host": "a.test", "addresses": ["::1"]}]}}, 403),
+            (admin, "tenant", {"network": {"allow": [{"host": "a.test", "addresses": ["::1"]}]}},
+             403),
             (self.key, "tenant?tenant=red", private, 200),
             (admin, "tenant", {"network": {"allow": ["10.0.0.0/8:5432", "b.test"]}}, 200),
             (admin, "tenant", {"network": {"allow": ["10.0.0.0/8:*"]}}, 403),
@@ -25,8 +26,10 @@ class Policies(TeamCase):
         ]:
             self.assertEqual(self.request("PUT", f"/policies/{path}", policy, key).status, status,
                              (path, policy))
-        self.assertEqual(self.request("GET", "/policies/tenant", key=member).json["network"]["allow"],
-                         [{"host": "10.0.0.0/8", "ports": [5432]}, {"host": "b.test", "ports": [80, 443]}])
+        self.assertEqual(self.request("GET", "/policies/tenant",
+                                      key=member).json["network"]["allow"],
+                         [{"host": "10.0.0.0/8", "ports": [5432]},
+                          {"host": "b.test", "ports": [80, 443]}])
         self.assertEqual(self.request("GET", "/policies/users/a", key=member).status, 403)
         self.assertEqual(self.request("GET", "/policies/users/a", key=self.key).status, 404)
         events = self.request("GET", "/audit?tool=policy.set", key=admin).json["events"]
@@ -57,13 +60,15 @@ class Policies(TeamCase):
         admin, member = self.tenant("blue")
         self.request("PUT", "/policies/tenant", {"network": {"allow": ["a.test", "b.test"]}}, admin)
         wide = {"allowOut": ["c.test"]}
-        self.assertEqual(self.request("POST", "/v2/sandboxes", {"templateID": "busybox", "network": wide},
+        self.assertEqual(self.request("POST", "/v2/sandboxes",
+                                      {"templateID": "busybox", "network": wide},
                                       member).status, 403)
         id = self.create(member)["sandboxID"]
 
         def reachable():
             return [host for host in ("a.test", "b.test", "c.test") if self.request(
-                "POST", "/policies/explain", {"target": host, "sandbox": id}, member).json["allowed"]]
+                "POST", "/policies/explain", {"target": host,
+                                              "sandbox": id}, member).json["allowed"]]
 
         def put(network):
             return self.request("PUT", f"/sandboxes/{id}/network", network, member).status
@@ -72,7 +77,8 @@ class Policies(TeamCase):
         self.assertEqual((put({"allowOut": ["b.test"]}), reachable()), (204, ["b.test"]))
         self.assertEqual((put(wide), reachable()), (403, ["b.test"]))
         self.assertEqual(put({"egressProxy": {"address": "p.test:1080"}}), 400)
-        self.assertEqual(self.request("GET", f"/sandboxes/{id}", key=member).json["network"]["allowOut"],
+        self.assertEqual(self.request("GET", f"/sandboxes/{id}",
+                                      key=member).json["network"]["allowOut"],
                          ["b.test"])
         self.assertEqual((put({}), reachable()), (204, ["a.test", "b.test"]))
         self.request("PUT", "/policies/images/busybox", {"network": {"allow": ["a.test"]}}, admin)
@@ -83,20 +89,25 @@ class Policies(TeamCase):
         self.request("PUT", f"/sandboxes/{id}/network", {}, admin)
         events = self.request("GET", "/audit?tool=sandbox.network", key=admin).json["events"]
         self.assertEqual(events[0]["user_id"], "a")
-        self.assertEqual(self.request("POST", "/policies/explain", {"target": "a.test", "sandbox": id},
+        self.assertEqual(self.request("POST", "/policies/explain",
+                                      {"target": "a.test", "sandbox": id},
                                       self.key).status, 404)
 
     def test_the_command_line(self):
         cli = self.home.cli
         policy = {"network": {"allow": [{"host": "a.test", "methods": ["GET"], "paths": ["/v1"]}]}}
-        cli("policy", "set", "-", input="\ufeff" + json.dumps(policy, indent=1).replace("\n", "\r\n"))
+        cli("policy", "set", "-",
+            input="\ufeff" + json.dumps(policy, indent=1).replace("\n", "\r\n"))
         self.assertIn("line 2", cli("policy", "set", "-", input='{\n"network": {,}}', status=2))
-        self.assertRegex(cli("policy", "explain", "https://A.test/v1/x"), 'tenant +allows it by the rule')
+        self.assertRegex(cli("policy", "explain", "https://A.test/v1/x"),
+                         'tenant +allows it by the rule')
         for words in (["POST", "https://a.test/v1"], ["a.test:22"], ["https://a.test/v2"],
                       ["https://a.test/v1", "--address", "169.254.169.254"]):
             self.assertIn("would be denied", cli("policy", "explain", *words, status=1))
-        self.assertIn("different ways", cli("policy", "explain", "https://a.test/v1/../x", status=2))
-        self.assertEqual(json.loads(cli("policy", "ls", "--json")), [{"scope": "tenant", "name": ""}])
+        self.assertIn("different ways",
+                      cli("policy", "explain", "https://a.test/v1/../x", status=2))
+        self.assertEqual(json.loads(cli("policy", "ls", "--json")),
+                         [{"scope": "tenant", "name": ""}])
         cli("policy", "rm")
         self.assertIn("no policy", cli("policy", "show", status=1))
 

@@ -28,7 +28,8 @@ class Contents(AuditCase):
     def test_it_says_which_sandbox_used_a_secret_and_what_it_ran(self):
         value = self.set_secret()
         self.shell("true")
-        self.shell(f"echo {value.decode()}; exit 3", "--secret", "TOKEN", "--thread", "chat", status=3)
+        self.shell(f"echo {value.decode()}; exit 3", "--secret", "TOKEN", "--thread", "chat",
+                   status=3)
         used = [event for event in self.events("--secret", "TOKEN", "--on", "today")
                 if event["sandbox"]]
         self.assertEqual({event["thread_id"] for event in used}, {"chat"})
@@ -97,11 +98,13 @@ class Tampering(AuditCase):
         for name, data in files.items():
             (self.folder / name).write_bytes(data)
         subprocess.run("openssl pkeyutl -verify -pubin -keyform DER -inkey key -rawin -in text "
-                       "-sigfile signature".split(), cwd=self.folder, check=True, capture_output=True)
+                       "-sigfile signature".split(), cwd=self.folder, check=True,
+                       capture_output=True)
 
     def test_an_edit(self):
         with self.database() as db:
-            db.execute("UPDATE audit SET record = replace(record, 'write', 'read') WHERE event_id = 2")
+            db.execute("UPDATE audit SET record = replace(record, 'write', 'read')"
+                       " WHERE event_id = 2")
         self.assert_found("event 2 of the audit log was changed")
         with self.database() as db:
             self.rehash(db)

@@ -84,7 +84,8 @@ class Commands(SandboxCase):
         ]):
             self.cli("cp", "-", f"{id}:/tmp/forged", input=forged_archive(*members))
             self.cli("cp", f"{id}:/tmp/tree", self.folder / f"forged{number}", status=1)
-            self.assertEqual([(path.read_text(), path.stat().st_nlink) for path in outside.iterdir()],
+            self.assertEqual([(path.read_text(),
+                               path.stat().st_nlink) for path in outside.iterdir()],
                              [("mine", 1)])
         self.cli("cp", "-", f"{id}:/tmp/forged",
                  input=forged_archive(("setuid", file, "x"), ("device", tarfile.CHRTYPE, "")))

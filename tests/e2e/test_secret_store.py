@@ -84,7 +84,8 @@ class Store(TeamCase):
     def test_a_users_secrets_have_a_total_size(self):
         key = self.home.add_user("other", "hoarder")
         value = "\1" * 60000
-        statuses = [self.request("POST", "/secrets", {"name": f"big{n}", "value": value}, key).status
+        statuses = [self.request("POST", "/secrets", {"name": f"big{n}", "value": value},
+                                 key).status
                     for n in range(18)]
         self.assertEqual(statuses, [201] * 17 + [429])
         for n in range(17):

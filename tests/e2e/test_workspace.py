@@ -79,7 +79,8 @@ class Workspace(SandboxCase):
         self.assertEqual(done.stdout, b"\turl = https://git.test/r.git\n")
         self.assertEqual(self.patched(), {"edited"})
         after = contents(self.repository)
-        self.assertEqual([str(name) for name in after if after[name] != before.get(name)], ["edited"])
+        self.assertEqual([str(name) for name in after if after[name] != before.get(name)],
+                         ["edited"])
 
     def test_no_other_repository_gets_hooks_or_settings(self):
         self.write({"inner/hooks/pre-commit": "true\n", "inner/code": "1\n"})
@@ -114,7 +115,8 @@ class Workspace(SandboxCase):
 
     def test_a_forged_archive_is_refused(self):
         file, hard = tarfile.REGTYPE, tarfile.LNKTYPE
-        forge = "cat >/tmp/f; rm /bin/sh; printf '#!/bin/ash\\ncat /tmp/f' >/bin/sh; chmod +x /bin/sh"
+        forge = ("cat >/tmp/f; rm /bin/sh; printf '#!/bin/ash\\ncat /tmp/f' >/bin/sh; "
+                 "chmod +x /bin/sh")
         self.git("config", "core.hooksPath", "hooks")
         before = contents(self.repository)
         for members, message in [
@@ -122,17 +124,21 @@ class Workspace(SandboxCase):
                 ([("d/pre-commit", file, "x"), ("e", hard, "d")], "links to a file"),
                 ([("d", file, "x"), ("d/e", hard, "d")], "below a file"),
                 ([("d", file, "D kept\n", {"SCHILY.realsize": "0"})], "size is not")]:
-            done = self.work(forge, "-u", "root", "--apply", input=forged_archive(*members), status=125)
+            done = self.work(forge, "-u", "root", "--apply", input=forged_archive(*members),
+                             status=125)
             self.assertIn(message, done.stderr)
         self.assertEqual(contents(self.repository), before)
         self.assertFalse((self.folder / "escaped").exists())
 
     def test_a_subfolder_and_a_timeout(self):
-        done = self.work("echo more >>file; echo 1 >a.lock; sleep 1000", "--timeout", "5", "--apply",
+        done = self.work("echo more >>file; echo 1 >a.lock; sleep 1000", "--timeout", "5",
+                         "--apply",
                          folder=self.repository / "sub", status=125)
         self.assertEqual((self.repository / "sub/file").read_text(), "deep\n")
-        subprocess.run(re.search("then run: (.*)", done.stderr)[1], shell=True, check=True, env=self.env)
-        self.assertEqual({str(name): value[0] for name, value in contents(self.repository / "sub").items()},
+        subprocess.run(re.search("then run: (.*)", done.stderr)[1], shell=True, check=True,
+                       env=self.env)
+        self.assertEqual({str(name): value[0] for name,
+                          value in contents(self.repository / "sub").items()},
                          {"file": b"deep\nmore\n"})
 
     def test_a_terminal_is_asked_and_a_plain_folder_will_do(self):

@@ -37,12 +37,14 @@ bool cc_scratch_size(uint32_t memory_mib, uint32_t asked_mib, uint32_t *out_mib,
 static bool make_file_system(int disk, unsigned reserved_percent, cc_error *err) {
     char reserved[16];
     (void)snprintf(reserved, sizeof reserved, "%u", reserved_percent);
+    char features[] =
+        "none,ext_attr,dir_index,filetype,extent,sparse_super,sparse_super2,large_file,"
+        "huge_file,uninit_bg,dir_nlink,extra_isize";
     /* clang-format off */
     char *argv[] = {
         access("/sbin/mke2fs", X_OK) == 0 ? "/sbin/mke2fs" : "/usr/sbin/mke2fs",
         "-q", "-F", "-b", "4096", "-I", "4096", "-i", "20480", "-m", reserved,
-        "-O", "none,ext_attr,dir_index,filetype,extent,sparse_super,sparse_super2,large_file,"
-              "huge_file,uninit_bg,dir_nlink,extra_isize",
+        "-O", features,
         "-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0", "/proc/self/fd/0", NULL};
     /* clang-format on */
     CC_AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);

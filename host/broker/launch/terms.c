@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "common/text.h"
 #include "host/link/messages.h"
 
 #define FORMAT "{s:s, s:i, s:i, s:s, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}"
-#define COPY(field, text) (void)snprintf(field, sizeof field, "%s", text)
 
 bool cc_terms_make(cc_terms *terms, const cc_spec *spec, const cc_blueprint *blueprint,
                    cc_error *err) {
@@ -13,9 +13,9 @@ bool cc_terms_make(cc_terms *terms, const cc_spec *spec, const cc_blueprint *blu
     terms->cpus = spec->cpus;
     terms->memory_mib = spec->memory_mib;
     (void)cc_spec_shape(spec, terms->shape);
-    COPY(terms->release, cc_release_name(blueprint->trusted.release));
-    COPY(terms->manifest_sha256, blueprint->trusted.manifest_sha256);
-    COPY(terms->host_data_hex, blueprint->host_data_hex);
+    CC_TEXT_COPY(terms->release, cc_release_name(blueprint->trusted.release));
+    CC_TEXT_COPY(terms->manifest_sha256, blueprint->trusted.manifest_sha256);
+    CC_TEXT_COPY(terms->host_data_hex, blueprint->host_data_hex);
     memcpy(terms->launch_id, blueprint->launch_id, sizeof terms->launch_id);
     return cc_release_measure(blueprint->trusted.release, spec->tee, spec->cpus, &terms->registers,
                               err);
@@ -47,10 +47,10 @@ bool cc_terms_from_json(cc_terms *terms, json_t *json, cc_error *err) {
     CC_AUTO(cc_buffer) started = {0};
     terms->cpus = (uint32_t)json_integer_value(json_object_get(json, "cpus"));
     terms->memory_mib = (uint32_t)json_integer_value(json_object_get(json, "memory_mib"));
-    COPY(terms->shape, cc_json_text(json, "shape"));
-    COPY(terms->release, cc_json_text(json, "release"));
-    COPY(terms->manifest_sha256, cc_json_text(json, "manifest_sha256"));
-    COPY(terms->host_data_hex, cc_json_text(json, "host_data"));
+    CC_TEXT_COPY(terms->shape, cc_json_text(json, "shape"));
+    CC_TEXT_COPY(terms->release, cc_json_text(json, "release"));
+    CC_TEXT_COPY(terms->manifest_sha256, cc_json_text(json, "manifest_sha256"));
+    CC_TEXT_COPY(terms->host_data_hex, cc_json_text(json, "host_data"));
     terms->claimed = true;
     cc_registers *registers = &terms->registers;
     return cc_tee_parse(cc_json_text(json, "tee"), &terms->tee, err) &&

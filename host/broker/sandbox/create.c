@@ -1,12 +1,11 @@
 #include "host/broker/sandbox/create.h"
 
+#include "common/text.h"
 #include "host/broker/access/quota.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
-
-#define COPY(field, text) (void)snprintf(field, sizeof field, "%s", text)
 
 static void remove_nulls(json_t *object) {
     const char *key = NULL;
@@ -106,10 +105,10 @@ static bool draft(const cc_broker *broker, const cc_caller *caller, json_t *body
         !draw_hex(sandbox->traffic_token, sizeof sandbox->traffic_token, err)) {
         return false;
     }
-    COPY(sandbox->tenant, caller->tenant);
-    COPY(sandbox->user, caller->user);
-    COPY(sandbox->lineage, origin->lineage[0] != '\0' ? origin->lineage : sandbox->id);
-    COPY(sandbox->image_id, image->id);
+    CC_TEXT_COPY(sandbox->tenant, caller->tenant);
+    CC_TEXT_COPY(sandbox->user, caller->user);
+    CC_TEXT_COPY(sandbox->lineage, origin->lineage[0] != '\0' ? origin->lineage : sandbox->id);
+    CC_TEXT_COPY(sandbox->image_id, image->id);
     sandbox->idempotency = origin->idempotency;
     sandbox->created_ms = cc_unix_ms();
     *out = CC_MOVE(sandbox);

@@ -87,7 +87,7 @@ static void accept_launchers(void *argument) {
             *next = (visit){fleet, link};
         }
         if (next != NULL && cc_workers_start(&fleet->greeters, greet, next, &ignored)) {
-            link = -1;
+            (void)CC_MOVE_FD(link); /* The greeter has it. */
         } else {
             free(next);
             (void)poll(NULL, 0, RETRY_MS); /* The launcher will dial again. */

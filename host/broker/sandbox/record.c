@@ -2,12 +2,13 @@
 
 #include <stdio.h>
 
+#include "common/text.h"
+
 #define SEALED_VERSION 1
 #define SEALED_FORMAT "{s:i, s:O, s:s, s:s, s:s, s:s, s:s, s:s, s:s}"
 #define PURPOSE_SIZE 64
 #define ENDED_KEPT_MS ((int64_t)24 * 3600 * 1000)
 #define LIVE " AND state IN ('starting', 'running', 'paused') RETURNING id"
-#define COPY(field, text) (void)snprintf(field, sizeof field, "%s", text)
 
 static char *purpose_of(const char *id, char out[PURPOSE_SIZE]) {
     (void)snprintf(out, PURPOSE_SIZE, "sandbox %s", id);
@@ -131,15 +132,15 @@ bool cc_record_load(const cc_broker *broker, const json_t *row, cc_sandbox **out
         !cc_sandbox_new(broker, json_object_get(sealed, "request"), &sandbox, err)) {
         return false;
     }
-    COPY(sandbox->id, cc_json_text(row, "id"));
-    COPY(sandbox->lineage, cc_json_text(row, "lineage"));
-    COPY(sandbox->tenant, cc_json_text(sealed, "tenant"));
-    COPY(sandbox->user, cc_json_text(sealed, "user"));
-    COPY(sandbox->image_id, cc_json_text(sealed, "image_id"));
-    COPY(sandbox->envd_token, cc_json_text(sealed, "envd_token"));
-    COPY(sandbox->traffic_token, cc_json_text(sealed, "traffic_token"));
-    COPY(sandbox->idempotency.key, cc_json_text(sealed, "idempotency_key"));
-    COPY(sandbox->idempotency.request, cc_json_text(sealed, "idempotency_request"));
+    CC_TEXT_COPY(sandbox->id, cc_json_text(row, "id"));
+    CC_TEXT_COPY(sandbox->lineage, cc_json_text(row, "lineage"));
+    CC_TEXT_COPY(sandbox->tenant, cc_json_text(sealed, "tenant"));
+    CC_TEXT_COPY(sandbox->user, cc_json_text(sealed, "user"));
+    CC_TEXT_COPY(sandbox->image_id, cc_json_text(sealed, "image_id"));
+    CC_TEXT_COPY(sandbox->envd_token, cc_json_text(sealed, "envd_token"));
+    CC_TEXT_COPY(sandbox->traffic_token, cc_json_text(sealed, "traffic_token"));
+    CC_TEXT_COPY(sandbox->idempotency.key, cc_json_text(sealed, "idempotency_key"));
+    CC_TEXT_COPY(sandbox->idempotency.request, cc_json_text(sealed, "idempotency_request"));
     sandbox->created_ms = cc_json_integer(row, "created_ms");
     sandbox->running_ms = cc_json_integer(row, "running_ms");
     sandbox->end_ms = cc_json_integer(row, "end_ms");
