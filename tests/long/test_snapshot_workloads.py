@@ -34,19 +34,25 @@ require('readline').createInterface({input: process.stdin}).on('line', (path) =>
 
 # Prints the tree, changes it at random, and prints it again. Part of it is the image's.
 CHURN = """
-import json, os, random, shutil, stat, sys, zlib
+import errno, json, os, random, shutil, stat, sys, zlib
 random.seed(sys.argv[1])
 TOPS = ["/srv", "/usr/share/git-core", "/etc/apt"]
 def paths():
     return sorted(os.path.join(top, name) for each in TOPS
                   for top, folders, files in os.walk(each) for name in folders + files)
+def xattrs(path):
+    try:
+        return os.listxattr(path, follow_symlinks=False)
+    except OSError as error:  # An image that has none does not support them.
+        assert error.errno == errno.ENOTSUP
+        return []
 def describe(path):
     s = os.lstat(path)
     body = (os.readlink(path) if stat.S_ISLNK(s.st_mode) else
             zlib.crc32(open(path, "rb").read()) if stat.S_ISREG(s.st_mode) else None)
     return [s.st_mode, s.st_uid, s.st_gid, s.st_size, s.st_nlink, s.st_mtime_ns, body,
             {name: os.getxattr(path, name, follow_symlinks=False).hex()
-             for name in os.listxattr(path, follow_symlinks=False)}]
+             for name in xattrs(path)}]
 print(json.dumps({path: describe(path) for path in paths()}))
 def pick(test):
     return random.choice([path for path in paths() if test(path) and not os.path.islink(path)])
