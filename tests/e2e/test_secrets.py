@@ -66,7 +66,7 @@ class Secrets(SandboxCase):
         self.cli("secret", "set", "HIDDEN", "--host", "a.example", "b.example", input=b"hidden")
         self.set_secret("UNNAMED")
         os.kill(self.broker_pid(), signal.SIGKILL)
-        done = self.shell('printf "%s|" "$LINES" "$LONG" "$SAVED" "$HIDDEN" "$UNNAMED"',
+        done = self.shell('printf "%s|" "$LINES" "$LONG" "$SAVED" "$HIDDEN" "$UNNAMED"', "-v",
                           *(f"--secret={name}" for name in ("LINES", "LONG", "SAVED", "HIDDEN")))
         self.assertEqual(re.sub(rb"(?<=cc-placeholder-)[0-9a-f]{32}", b"", done.stdout).split(b"|"),
                          [*values.values(), b"on windows", b"cc-placeholder-", b"", b""])
