@@ -88,7 +88,7 @@ class HostileSupervisor(SandboxCase):
         return self.shell("true", *self.rogue("babble"), status=status)
 
     def test_each_bad_reply_is_a_clean_error(self):
-        started = frame(3, b'{"pid": 2}')
+        started = frame(3, b'{"pid": 2, "offset": 0, "id": "a"}')
         good = started + frame(5, b"out") + frame(8, b'{"code": 4, "signal": 0}')
         self.assertEqual(self.answer(good, status=4).stdout, b"out")
         for script, message in [
