@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/clock.h"
 #include "common/json_match.h"
+#include "common/json_time.h"
 
 #define BATCH 200
 
@@ -67,12 +67,6 @@ static bool matches(const cc_audit_filter *filter, const json_t *record) {
     return filter->secret == NULL;
 }
 
-static json_t *format_time(int64_t time_ms) {
-    char text[CC_TIME_SIZE];
-    (void)cc_time_format(time_ms / 1000, text);
-    return json_sprintf("%.*s.%03dZ", (int)strlen(text) - 1, text, (int)(time_ms % 1000));
-}
-
 /* Every event has every field, so that a reader need not ask which there are. */
 static json_t *present(const json_t *record, const json_t *ending) {
     static const char *const fields[] = {"event_id",
@@ -101,7 +95,7 @@ static json_t *present(const json_t *record, const json_t *ending) {
                                          "latency_ms",
                                          "note"};
     CC_AUTO(json_t) *event = json_pack(
-        "{s:o, s:b}", "time", format_time(cc_json_integer(record, "time_ms")), "redaction_applied",
+        "{s:o, s:b}", "time", cc_json_time(cc_json_integer(record, "time_ms")), "redaction_applied",
         json_is_true(json_object_get(record, "redaction_applied")) ||
             json_is_true(json_object_get(ending, "redaction_applied")));
     for (size_t i = 0; i < CC_COUNT(fields); i++) {

@@ -1,17 +1,11 @@
 /* A sandbox as the API shows it. */
+#include "common/json_time.h"
 #include "host/broker/guest/scratch.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/internal.h"
 
 #define ENVD_VERSION "0.6.4" /* E2B's SDKs choose features by it. */
 #define CLIENT_ID "cc"
-
-/* RFC 3339 with milliseconds, by which the SDKs order and filter. */
-static json_t *json_time(int64_t unix_ms) {
-    char text[CC_TIME_SIZE];
-    (void)cc_time_format(unix_ms / 1000, text);
-    return json_sprintf("%.19s.%03dZ", text, (int)(unix_ms % 1000));
-}
 
 /* What the "Handle" and the "Info" share. */
 static bool describe(cc_sandbox *sandbox, json_t *own, json_t **out, cc_error *err) {
@@ -64,8 +58,8 @@ bool cc_sandbox_info(cc_sandbox *sandbox, json_t **out, cc_error *err) {
     return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
            describe(sandbox,
                     json_pack("{s:o, s:o, s:i, s:i, s:i, s:s, s:o, s:O*, s:{s:s, s:b}}",
-                              "startedAt", json_time(sandbox->created_ms), "endAt",
-                              json_time(end_ms), "cpuCount", (int)spec->cpus, "memoryMB",
+                              "startedAt", cc_json_time(sandbox->created_ms), "endAt",
+                              cc_json_time(end_ms), "cpuCount", (int)spec->cpus, "memoryMB",
                               (int)spec->memory_mib, "diskSizeMB", (int)disk_mib, "state",
                               paused ? "paused" : "running", "metadata",
                               spec->metadata == NULL ? json_object() : json_incref(spec->metadata),
