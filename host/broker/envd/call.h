@@ -10,7 +10,7 @@
 #define CC_CALL_TIMEOUT_MS 60000
 
 typedef struct {
-    cc_sandbox *sandbox; /* A reference of its own. */
+    cc_sandbox *sandbox;       /* A reference of its own. */
     const cc_sandbox_use *use; /* A user's call must have one. It is NULL within a change. */
     int client; /* The API client's socket, or -1. The call is given up if that hangs up. */
     int stream;
