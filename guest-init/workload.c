@@ -135,8 +135,8 @@ static bool start(json_t *verity, cc_workload *out, cc_error *err) {
         return false;
     }
     *out = workload;
-    workload =
-        CC_NO_WORKLOAD; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it. */
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): its cleanup reads it. */
+    workload = CC_NO_WORKLOAD;
     return true;
 }
 

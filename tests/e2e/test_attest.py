@@ -127,7 +127,7 @@ class AttestTest(unittest.TestCase):
                 ("--nonce", "01", "--report-data", "02", "only once"), ("--nonce", "needs a value"),
                 ("--interface", "sgx", "no interface"), ("--vmpl", "4", "--vmpl"),
                 ("--tcti", "", "empty"), ("--imds-url", "ftp://127.0.0.1", "--imds-url must be"),
-                ("--bogus", "not an option"), ("more", "only options")):
+                ("--bogus", "not an option"), ("more", "expected the command")):
             self.assertIn(message, self.attest(*arguments, status=2).stderr)
         self.assertIn("Example:", self.attest("--help").stdout)
 

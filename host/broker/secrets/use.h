@@ -21,11 +21,11 @@ typedef struct {
     const char *id;
     const char *name; /* E2B's rules may spell it in any case. */
     const char *placeholder;
-    cc_place place;
     const char *field;  /* "" where the place has none. */
     const char *prefix; /* Such as "Bearer ", or "". */
     bool shared;        /* The sandbox's creator is not its owner. */
     json_t *preset;     /* For policy/preset.h, or NULL. */
+    cc_place place;
 } cc_binding;
 
 typedef struct cc_grants cc_grants;

@@ -85,7 +85,7 @@ static bool remove_all(cc_store *store, const cc_snapshot_id *writer, cc_error *
         openat(root, writer->text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (folder != NULL) {
-        fd = -1;
+        (void)CC_MOVE_FD(fd);
         for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
             (void)unlinkat(dirfd(folder), entry->d_name, 0);
         }
