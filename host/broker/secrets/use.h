@@ -23,9 +23,9 @@ typedef struct {
     const char *placeholder;
     const char *field;  /* "" where the place has none. */
     const char *prefix; /* Such as "Bearer ", or "". */
-    bool shared;        /* The sandbox's creator is not its owner. */
     json_t *preset;     /* For policy/preset.h, or NULL. */
     cc_place place;
+    bool shared; /* The sandbox's creator is not its owner. */
 } cc_binding;
 
 typedef struct cc_grants cc_grants;
