@@ -10,11 +10,11 @@
 const cc_binding *cc_grants_bound(const cc_grants *grants, const char *host, uint16_t port,
                                   size_t index) {
     static const cc_binding bindings[] = {
-        {"1", "a", "mark-default", CC_PLACE_DEFAULT, "", "", false, NULL},
-        {"2", "b", "mark-header", CC_PLACE_HEADER, "X-Own", "Key ", false, NULL},
-        {"3", "c", "mark-basic", CC_PLACE_BASIC, "robot", "", false, NULL},
-        {"4", "d", "mark-query", CC_PLACE_QUERY, "appid", "", false, NULL},
-        {"5", "e", "mark-signed", CC_PLACE_SIGV4, "", "", false, NULL}};
+        {"1", "a", "mark-default", "", "", .place = CC_PLACE_DEFAULT},
+        {"2", "b", "mark-header", "X-Own", "Key ", .place = CC_PLACE_HEADER},
+        {"3", "c", "mark-basic", "robot", "", .place = CC_PLACE_BASIC},
+        {"4", "d", "mark-query", "appid", "", .place = CC_PLACE_QUERY},
+        {"5", "e", "mark-signed", "", "", .place = CC_PLACE_SIGV4}};
     (void)grants, (void)host, (void)port;
     return index < CC_COUNT(bindings) ? &bindings[index] : NULL;
 }
