@@ -194,10 +194,14 @@ void cc_audit_finish(const cc_state *state, cc_audit_ticket *ticket, cc_outcome 
     *ticket = (cc_audit_ticket){0};
 }
 
+cc_outcome cc_outcome_of(const cc_error *cause) {
+    return cause == NULL                     ? CC_OUTCOME_SUCCESS
+           : cause->code == CC_ERR_TIMEOUT   ? CC_OUTCOME_TIMEOUT
+           : cause->code == CC_ERR_UNTRUSTED ? CC_OUTCOME_BLOCKED
+                                             : CC_OUTCOME_ERROR;
+}
+
 void cc_audit_finish_with(const cc_state *state, cc_audit_ticket *ticket, const cc_error *cause) {
-    cc_outcome outcome = cause == NULL                     ? CC_OUTCOME_SUCCESS
-                         : cause->code == CC_ERR_TIMEOUT   ? CC_OUTCOME_TIMEOUT
-                         : cause->code == CC_ERR_UNTRUSTED ? CC_OUTCOME_BLOCKED
-                                                           : CC_OUTCOME_ERROR;
-    cc_audit_finish(state, ticket, outcome, false, cause == NULL ? NULL : cause->message);
+    cc_audit_finish(state, ticket, cc_outcome_of(cause), false,
+                    cause == NULL ? NULL : cause->message);
 }

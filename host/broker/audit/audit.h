@@ -70,7 +70,10 @@ bool cc_audit_deny(const cc_state *state, const cc_audit_event *event, const cc_
 void cc_audit_finish(const cc_state *state, cc_audit_ticket *ticket, cc_outcome outcome,
                      bool redacted, const char *note);
 
-/* The same for an action that succeeded (`cause` is NULL) or failed with `cause`. */
+/* Of an action that succeeded (`cause` is NULL) or failed with `cause`. */
+cc_outcome cc_outcome_of(const cc_error *cause);
+
+/* cc_audit_finish() with that outcome, and the cause as the note. */
 void cc_audit_finish_with(const cc_state *state, cc_audit_ticket *ticket, const cc_error *cause);
 
 #endif

@@ -401,14 +401,10 @@ static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
                         const cc_error *cause) {
     CC_AUTO(cc_buffer) note = {0};
     cc_error ignored;
-    cc_outcome outcome = cause == NULL                     ? CC_OUTCOME_SUCCESS
-                         : cause->code == CC_ERR_UNTRUSTED ? CC_OUTCOME_BLOCKED
-                         : cause->code == CC_ERR_TIMEOUT   ? CC_OUTCOME_TIMEOUT
-                                                           : CC_OUTCOME_ERROR;
     bool noted = cause == NULL ? cc_buffer_printf(&note, &ignored, "status %u", status)
                                : cc_grants_scrub(self->guard.grants, cause->message, &note,
                                                  &(bool){false}, &ignored);
-    cc_audit_finish(&self->connection->session->broker->state, ticket, outcome,
+    cc_audit_finish(&self->connection->session->broker->state, ticket, cc_outcome_of(cause),
                     self->filter.redactor.applied, noted ? cc_buffer_text(&note) : NULL);
 }
 

@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "host/broker/audit/audit.h"
+#include "host/broker/sandbox/audit.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
 
@@ -65,13 +65,7 @@ static chore due(cc_sandbox *sandbox, bool stopping) {
 
 static void note(cc_sandbox *sandbox, const char *tool, const char *detail) {
     cc_error err;
-    cc_subject subject = cc_sandbox_subject(sandbox);
-    cc_audit_event event = {.subject = &subject,
-                            .tool = tool,
-                            .decision = CC_DECISION_ALLOW,
-                            .effect = CC_EFFECT_WRITE,
-                            .detail = detail};
-    if (!cc_audit_write(&sandbox->broker->state, &event, NULL, &err)) {
+    if (!cc_sandbox_audit(sandbox, tool, NULL, &err, "%s", detail)) {
         cc_broker_log("sandbox %s: cannot log %s: %s", sandbox->id, tool, err.message);
     }
 }

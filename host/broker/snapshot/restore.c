@@ -5,6 +5,7 @@
 #include "host/broker/egress/sandbox.h"
 #include "host/broker/guest/transfer.h"
 #include "host/broker/policy/policy.h"
+#include "host/broker/sandbox/audit.h"
 #include "host/broker/sandbox/environment.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/save.h"
@@ -116,9 +117,9 @@ static bool restore_logged(cc_sandbox *sandbox, source *self, bool memory, uint3
     int64_t began_ns = cc_monotonic_ns();
     cc_audit_ticket ticket = {0};
     bool restored =
-        cc_snapshot_audit(sandbox, paused ? "sandbox.resume" : "sandbox.restore", &ticket, err,
-                          "%s of %s, %s", snapshot->id, snapshot->sandbox,
-                          memory && snapshot->memory ? "memory and disk" : "disk only") &&
+        cc_sandbox_audit(sandbox, paused ? "sandbox.resume" : "sandbox.restore", &ticket, err,
+                         "%s of %s, %s", snapshot->id, snapshot->sandbox,
+                         memory && snapshot->memory ? "memory and disk" : "disk only") &&
         open_source(sandbox, self, err) &&
         (!paused || cc_sandbox_take_guest(sandbox, client, err)) &&
         restore(sandbox, self, memory, timeout_s, err);
@@ -195,8 +196,8 @@ static bool go_back_and_resume(cc_sandbox *sandbox, source *target, uint32_t tim
                                cc_error *err) {
     CC_AUTO(source) held = {0};
     cc_audit_ticket ticket = {0};
-    bool back = cc_snapshot_audit(sandbox, "sandbox.rollback", &ticket, err, "%s",
-                                  target->hold.snapshot.id) &&
+    bool back = cc_sandbox_audit(sandbox, "sandbox.rollback", &ticket, err, "%s",
+                                 target->hold.snapshot.id) &&
                 go_back(sandbox, target, err);
     cc_audit_finish_with(state_of(sandbox), &ticket, back ? NULL : err);
     return back && read_hold(sandbox, &held.hold, err) &&

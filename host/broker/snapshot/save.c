@@ -1,11 +1,11 @@
 #include "host/broker/snapshot/save.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "host/broker/envd/call.h"
 #include "host/broker/guest/scratch.h"
 #include "host/broker/guest/transfer.h"
+#include "host/broker/sandbox/audit.h"
 #include "host/broker/secrets/grants.h"
 
 static const cc_metric seconds_metric = {"cc_snapshot_save_seconds", "Saves of a sandbox.",
@@ -35,22 +35,6 @@ static void saving_drop(saving *self) {
 char *cc_fork_holder(const cc_snapshot_id *id, char out[CC_FORK_HOLDER_SIZE]) {
     (void)snprintf(out, CC_FORK_HOLDER_SIZE, CC_FORK_HOLDER_PREFIX "%s", id->text);
     return out;
-}
-
-bool cc_snapshot_audit(cc_sandbox *sandbox, const char *tool, cc_audit_ticket *ticket,
-                       cc_error *err, const char *format, ...) {
-    char detail[CC_AUDIT_DETAIL_MAX];
-    va_list args;
-    va_start(args, format);
-    (void)vsnprintf(detail, sizeof detail, format, args);
-    va_end(args);
-    cc_subject subject = cc_sandbox_subject(sandbox);
-    cc_audit_event event = {.subject = &subject,
-                            .tool = tool,
-                            .decision = CC_DECISION_ALLOW,
-                            .effect = CC_EFFECT_WRITE,
-                            .detail = detail};
-    return cc_audit_write(&cc_sandbox_broker(sandbox)->state, &event, ticket, err);
 }
 
 void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err) {
@@ -217,11 +201,11 @@ bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *request, cc_sn
                                .listed = request->purpose == CC_SAVE_CHECKPOINT};
     int64_t began_ns = cc_monotonic_ns();
     cc_audit_ticket ticket = {0};
-    bool saved = cc_snapshot_id_new(&self.id, err) &&
-                 cc_snapshot_audit(sandbox, tools[request->purpose], &ticket, err, "%s, %s: %s",
-                                   self.id.text, request->memory ? "memory and disk" : "disk only",
-                                   request->reason) &&
-                 take(&self, err);
+    bool saved =
+        cc_snapshot_id_new(&self.id, err) &&
+        cc_sandbox_audit(sandbox, tools[request->purpose], &ticket, err, "%s, %s: %s", self.id.text,
+                         request->memory ? "memory and disk" : "disk only", request->reason) &&
+        take(&self, err);
     if (!saved && cc_sandbox_check(sandbox, err)) {
         cc_error_prepend(err, "the save failed, and the sandbox runs on");
         cc_snapshot_keep_found(sandbox, err);

@@ -29,11 +29,6 @@ CC_MUST_USE bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *re
 /* Returns `out`. */
 char *cc_fork_holder(const cc_snapshot_id *id, char out[CC_FORK_HOLDER_SIZE]);
 
-/* Logs that `tool` is about to be done to a sandbox. `ticket` is as for cc_audit_write(). */
-CC_MUST_USE __attribute__((format(printf, 5, 6))) bool
-cc_snapshot_audit(cc_sandbox *sandbox, const char *tool, cc_audit_ticket *ticket, cc_error *err,
-                  const char *format, ...);
-
 /* To a client, "not found" means that the sandbox is gone. A missing file must not say so. */
 void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err);
 
