@@ -27,13 +27,18 @@ def write_manifest(folder, name, cmdline):
 
 
 def descendants(pid):
-    found = []
-    try:
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            found += map(int, (task / "children").read_text().split())
-    except (FileNotFoundError, ProcessLookupError):
-        pass  # It has just ended.
-    return found + [deeper for child in found for deeper in descendants(child)]
+    """By each process's parent, since a thread's own list of children goes when the thread ends."""
+    children = {}
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            stat = Path(f"/proc/{entry}/stat").read_bytes()
+        except (FileNotFoundError, ProcessLookupError):
+            continue  # It has just ended.
+        children.setdefault(int(stat.rpartition(b")")[2].split()[1]), []).append(int(entry))
+    found = children.pop(pid, [])
+    for child in found:
+        found += children.pop(child, [])
+    return found
 
 
 def hostile(**options):
