@@ -36,6 +36,18 @@ typedef struct {
 
     struct cc_snapshots *snapshots;
 
+    struct cc_traces *traces;
+
+    struct cc_approvals *approvals;
+
+    struct cc_tools *tools;
+
+    struct cc_console *console;
+
+    struct cc_cluster *cluster;
+
+    struct cc_hosts *hosts;
+
     struct cc_registry *registry;
 } cc_broker;
 

@@ -5,7 +5,8 @@
 #define FILE_MAX ((size_t)1 << 20)
 
 static const char *const sections[] = {
-    "api", "egress", "images", "kbs", "pool", "sandboxes", "secrets", "snapshots",
+    "api",   "approvals", "cluster",   "console", "database", "egress",
+    "hosts", "kbs",       "snapshots", "tools",   "traces",
 };
 
 /* Moves each known section from `file` to `root`. */
