@@ -1,5 +1,6 @@
 #include "host/broker/broker.h"
 
+#include "common/text.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/kbs/kbs.h"
 #include "host/broker/secrets/lease.h"
@@ -10,7 +11,10 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
                     cc_error *err) {
     broker->home = *home;
     broker->services = *services;
-    return cc_state_open(home->text, &broker->state, err) &&
+    uint8_t run[CC_RUN_ID_SIZE / 2];
+    return cc_random(run, sizeof run, err) &&
+           cc_hex_encode(CC_BYTES_OF(run), broker->run_id) != NULL &&
+           cc_state_open(home->text, &broker->state, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_kbs_new(&broker->config, &broker->kbs, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&

@@ -12,7 +12,10 @@
 #include "host/broker/telemetry/log.h"
 #include "host/broker/telemetry/metrics.h"
 
+#define CC_RUN_ID_SIZE 33
+
 typedef struct {
+    char run_id[CC_RUN_ID_SIZE]; /* Random hex, which tells this process from any other. */
     cc_path home;
     cc_config config;
     cc_endpoint endpoint;

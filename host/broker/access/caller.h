@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define CC_ACCOUNT_NAME_SIZE 64
+#define CC_KEY_ID_SIZE 17
 #define CC_OWNER_TENANT "default"
 #define CC_OWNER_USER "owner"
 
@@ -25,7 +26,9 @@ typedef struct {
     /* The broker's own Unix user, on its socket. Only this caller may name commands and files of
      * the broker's machine, or choose a TEE that the broker was not given. */
     bool local;
-    time_t expires_at; /* Of the key that was shown; 0 if it has no end. */
+    bool approver;               /* The key is an approver key: see approver.h. */
+    char key_id[CC_KEY_ID_SIZE]; /* Of the key that was shown, or "". */
+    time_t expires_at;           /* Of that key; 0 if it has no end. */
 } cc_caller;
 
 /* Whether the caller may see and use a sandbox or snapshot of that tenant and user. A sandbox acts

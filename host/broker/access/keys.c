@@ -11,7 +11,8 @@
 #define KEY_BYTES ((size_t)20)
 #define ID_BYTES ((size_t)8)
 #define DIGEST_SIZE CC_HEX_SIZE((size_t)SHA256_DIGEST_LENGTH)
-#define COLUMNS "id, tenant, user_name, label, created_at, expires_at"
+#define COLUMNS "id, tenant, user_name, label, created_at, expires_at, approver"
+#define VALID_KEY "SELECT " COLUMNS " FROM api_keys WHERE (expires_at IS NULL OR expires_at > $2)"
 
 static bool digest_of(const char *key, char out[DIGEST_SIZE], cc_error *err) {
     uint8_t digest[SHA256_DIGEST_LENGTH];
@@ -38,11 +39,11 @@ static json_t *time_of(const json_t *row, const char *column) {
 
 /* `key` may be NULL. */
 static bool describe(const json_t *row, const char *key, json_t **out, cc_error *err) {
-    return cc_json_pack(out, err, "{s:s, s:s*, s:s, s:s, s:s, s:o, s:o}", "id",
-                        cc_json_text(row, "id"), "key", key, "tenant", cc_json_text(row, "tenant"),
-                        "user", cc_json_text(row, "user_name"), "label", cc_json_text(row, "label"),
-                        "createdAt", time_of(row, "created_at"), "expiresAt",
-                        time_of(row, "expires_at"));
+    return cc_json_pack(
+        out, err, "{s:s, s:s*, s:s, s:s, s:s, s:o, s:o, s:b}", "id", cc_json_text(row, "id"), "key",
+        key, "tenant", cc_json_text(row, "tenant"), "user", cc_json_text(row, "user_name"), "label",
+        cc_json_text(row, "label"), "createdAt", time_of(row, "created_at"), "expiresAt",
+        time_of(row, "expires_at"), "approver", cc_json_integer(row, "approver") != 0);
 }
 
 static bool check_room(cc_database *database, const cc_caller *user, cc_error *err) {
@@ -69,10 +70,11 @@ bool cc_keys_create(cc_database *database, const cc_caller *user, const char *la
            digest_of(cc_buffer_text(&key), digest, err) &&
            cc_database_get(database,
                            "INSERT INTO api_keys (sha256, " COLUMNS ") "
-                           "VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING " COLUMNS,
-                           json_pack("[s, s, s, s, s, I, o]", digest, cc_buffer_text(&id),
+                           "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING " COLUMNS,
+                           json_pack("[s, s, s, s, s, I, o, b]", digest, cc_buffer_text(&id),
                                      user->tenant, user->user, label, (json_int_t)time(NULL),
-                                     expires_at == 0 ? json_null() : json_integer(expires_at)),
+                                     expires_at == 0 ? json_null() : json_integer(expires_at),
+                                     user->approver),
                            &row, err) &&
            describe(row, cc_buffer_text(&key), out, err);
 }
@@ -83,21 +85,30 @@ static bool user_of(cc_database *database, const json_t *row, cc_caller *out, cc
         return false;
     }
     out->expires_at = json_integer_value(json_object_get(row, "expires_at"));
+    out->approver = cc_json_integer(row, "approver") != 0;
+    CC_TEXT_COPY(out->key_id, cc_json_text(row, "id"));
     return true;
+}
+
+static bool find_valid(cc_database *database, const char *sql, const char *value, cc_caller *out,
+                       cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(database, sql, json_pack("[s, I]", value, (json_int_t)time(NULL)), &row,
+                           err) &&
+           (row != NULL ||
+            CC_FAIL(err, CC_ERR_UNTRUSTED, "the API key is unknown, revoked or expired")) &&
+           user_of(database, row, out, err);
 }
 
 /* The look-up is not constant-time, but can leak only a digest. */
 bool cc_keys_check(cc_database *database, const char *key, cc_caller *out, cc_error *err) {
-    CC_AUTO(json_t) *row = NULL;
     char digest[DIGEST_SIZE];
     return digest_of(key, digest, err) &&
-           cc_database_get(database,
-                           "SELECT tenant, user_name, expires_at FROM api_keys "
-                           "WHERE sha256 = $1 AND (expires_at IS NULL OR expires_at > $2)",
-                           json_pack("[s, I]", digest, (json_int_t)time(NULL)), &row, err) &&
-           (row != NULL ||
-            CC_FAIL(err, CC_ERR_UNTRUSTED, "the API key is unknown, revoked or expired")) &&
-           user_of(database, row, out, err);
+           find_valid(database, VALID_KEY " AND sha256 = $1", digest, out, err);
+}
+
+bool cc_keys_check_id(cc_database *database, const char *id, cc_caller *out, cc_error *err) {
+    return find_valid(database, VALID_KEY " AND id = $1", id, out, err);
 }
 
 bool cc_keys_list(cc_database *database, const char *tenant, const char *user, json_t **out,
@@ -123,7 +134,7 @@ bool cc_keys_list(cc_database *database, const char *tenant, const char *user, j
 
 bool cc_keys_owner(cc_database *database, const char *id, cc_caller *out, cc_error *err) {
     CC_AUTO(json_t) *row = NULL;
-    return cc_database_get(database, "SELECT tenant, user_name FROM api_keys WHERE id = $1",
+    return cc_database_get(database, "SELECT " COLUMNS " FROM api_keys WHERE id = $1",
                            json_pack("[s]", id), &row, err) &&
            (row != NULL || CC_FAIL(err, CC_ERR_NOT_FOUND, "the key was not found")) &&
            user_of(database, row, out, err);

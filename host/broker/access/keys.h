@@ -9,13 +9,17 @@
 #define CC_KEY_LABEL_MAX 100
 
 /* Call it in a transaction. *out is the key's description, and this once its `key`. `expires_at`
- * is 0 for never. */
+ * is 0 for never. It is an approver key if user->approver is set. */
 CC_MUST_USE bool cc_keys_create(cc_database *database, const cc_caller *user, const char *label,
                                 time_t expires_at, json_t **out, cc_error *err);
 
 /* Whose it is. One that is unknown, revoked or expired is CC_ERR_UNTRUSTED. */
 CC_MUST_USE bool cc_keys_check(cc_database *database, const char *key, cc_caller *out,
                                cc_error *err);
+
+/* The same by its id, for something that must last no longer than the key. */
+CC_MUST_USE bool cc_keys_check_id(cc_database *database, const char *id, cc_caller *out,
+                                  cc_error *err);
 
 /* The descriptions of a user's keys; with `user` NULL, of the tenant's. */
 CC_MUST_USE bool cc_keys_list(cc_database *database, const char *tenant, const char *user,

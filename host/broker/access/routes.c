@@ -1,5 +1,6 @@
 /* Tenants, users and keys. Each change and its audit event are one transaction. */
 #include "host/broker/access/accounts.h"
+#include "host/broker/access/approver.h"
 #include "host/broker/access/keys.h"
 #include "host/broker/access/quota.h"
 #include "host/broker/api/route.h"
@@ -69,7 +70,11 @@ static bool find_user(const cc_exchange *exchange, const char *name, cc_caller *
 }
 
 static bool whoami(cc_exchange *exchange, cc_error *err) {
-    return cc_reply_json(exchange, 200, cc_user_describe(&exchange->caller), err);
+    CC_AUTO(json_t) *user = cc_user_describe(&exchange->caller);
+    if (exchange->caller.approver && json_object_set_new(user, "approver", json_true()) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
+    return cc_reply_json(exchange, 200, CC_MOVE(user), err);
 }
 
 static bool list_tenants(cc_exchange *exchange, cc_error *err) {
@@ -216,6 +221,21 @@ static bool choose_expiry(const cc_caller *caller, const json_t *life_s, time_t 
     return true;
 }
 
+/* Neither kind of key can be traded for the other. */
+static bool check_kind(const cc_exchange *exchange, bool approver, cc_error *err) {
+    const cc_caller *caller = &exchange->caller;
+    cc_subject subject = cc_exchange_subject(exchange);
+    bool allowed =
+        approver ? cc_approver_check(caller, "make an approver key", err)
+                 : !caller->approver ||
+                       CC_FAIL(err, CC_ERR_UNTRUSTED, "an approver key makes only approver keys");
+    return allowed ||
+           cc_audit_deny(&exchange->broker->state,
+                         &(cc_audit_event){
+                             .subject = &subject, .tool = "key.create", .effect = CC_EFFECT_WRITE},
+                         err);
+}
+
 static bool add_key(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     CC_AUTO(json_t) *key = NULL;
@@ -223,15 +243,20 @@ static bool add_key(cc_exchange *exchange, cc_error *err) {
     const char *name = exchange->caller.user;
     const char *label = "";
     json_t *life_s = NULL;
+    int approver = 0;
     time_t expires_at = 0;
     cc_caller user;
     if (!cc_exchange_json(exchange, &body, err) ||
-        !cc_json_unpack(body, WHAT, err, "{s?s, s?s, s?o !}", "user", &name, "label", &label,
-                        "expiresIn", &life_s) ||
+        !cc_json_unpack(body, WHAT, err, "{s?s, s?s, s?o, s?b !}", "user", &name, "label", &label,
+                        "expiresIn", &life_s, "approver", &approver) ||
+        !check_kind(exchange, approver != 0, err) ||
         !choose_expiry(&exchange->caller, life_s, &expires_at, err) ||
         !begin(exchange, &transaction, err) || !find_user(exchange, name, &user, err) ||
-        !check_manages(&exchange->caller, &user, err) ||
-        !cc_keys_create(database_of(exchange), &user, label, expires_at, &key, err)) {
+        !check_manages(&exchange->caller, &user, err)) {
+        return false;
+    }
+    user.approver = approver != 0;
+    if (!cc_keys_create(database_of(exchange), &user, label, expires_at, &key, err)) {
         return false;
     }
     CC_AUTO(json_t) *description = json_copy(key);

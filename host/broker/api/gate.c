@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "host/broker/access/accounts.h"
+#include "host/broker/access/approver.h"
 #include "host/broker/access/keys.h"
 #include "host/broker/access/quota.h"
 #include "host/broker/api/target.h"
@@ -96,7 +97,7 @@ static bool find_creator(cc_exchange *exchange, cc_caller *out, cc_error *err) {
 
 static bool enter_as_user(const cc_peer *peer, const char *key, cc_exchange *exchange,
                           cc_error *err) {
-    if (!identify(peer, key, exchange, err)) {
+    if (!identify(peer, key, exchange, err) || !cc_approver_refuse(&exchange->caller, err)) {
         return false;
     }
     cc_subject creator = cc_sandbox_subject(exchange->sandbox);
@@ -204,7 +205,8 @@ bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
     }
     return access == CC_ACCESS_ANYONE ||
            (identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&
-            check_role(&exchange->caller, access, err));
+            check_role(&exchange->caller, access, err) &&
+            cc_approver_check_route(&exchange->caller, (*route)->method, (*route)->pattern, err));
 }
 
 bool cc_gate_confirm(const cc_peer *peer, cc_exchange *exchange, const cc_route *route,

@@ -37,7 +37,8 @@ static json_t *clean(const char *text, size_t max) {
 }
 
 /* Keyed, or a reader of the log could test guesses at a password in a command. */
-static bool set_digest(const cc_state *state, cc_bytes arguments, json_t *record, cc_error *err) {
+bool cc_audit_digest(const cc_state *state, cc_bytes arguments, char out[CC_AUDIT_DIGEST_SIZE],
+                     cc_error *err) {
     CC_AUTO(cc_secret) *key = NULL;
     if (!cc_state_key(state, "audit", &key, err)) {
         return false;
@@ -46,8 +47,15 @@ static bool set_digest(const cc_state *state, cc_bytes arguments, json_t *record
     cc_bytes bytes = cc_secret_bytes(key);
     return (HMAC(EVP_sha256(), bytes.data, (int)bytes.len, arguments.data, arguments.len, digest,
                  NULL) != NULL &&
-            json_object_set_new(record, "args_hash", cc_json_hex(CC_BYTES_OF(digest))) == 0) ||
+            cc_hex_encode(CC_BYTES_OF(digest), out) != NULL) ||
            CC_FAIL_OPENSSL(err, CC_ERR_INTERNAL, "cannot hash the arguments");
+}
+
+static bool set_digest(const cc_state *state, cc_bytes arguments, json_t *record, cc_error *err) {
+    char digest[CC_AUDIT_DIGEST_SIZE];
+    return cc_audit_digest(state, arguments, digest, err) &&
+           (json_object_set_new(record, "args_hash", json_string(digest)) == 0 ||
+            CC_FAIL_MEMORY(err));
 }
 
 static json_t *describe(const cc_audit_event *event, bool whole) {
@@ -66,6 +74,7 @@ static json_t *describe(const cc_audit_event *event, bool whole) {
         {"host", event->host},
         {"path", event->path},
         {"approval_id", event->approval_id},
+        {"approver", event->approver},
     };
     cc_outcome outcome =
         event->decision == CC_DECISION_DENY ? CC_OUTCOME_BLOCKED : CC_OUTCOME_SUCCESS;

@@ -7,6 +7,7 @@
 #include "host/broker/subject.h"
 
 #define CC_AUDIT_DETAIL_MAX 2048
+#define CC_AUDIT_DIGEST_SIZE 65
 
 typedef enum {
     CC_DECISION_DENY,
@@ -46,7 +47,8 @@ typedef struct {
     const char *path;
     const json_t *secrets; /* An array of the names of the secrets that it uses. */
     const char *approval_id;
-    bool redacted; /* Something was taken out of `detail` or `path`. */
+    const char *approver; /* The user who decided it. */
+    bool redacted;        /* Something was taken out of `detail` or `path`. */
 } cc_audit_event;
 
 /* An action that was logged and has not ended yet. A plain value. */
@@ -69,6 +71,10 @@ bool cc_audit_deny(const cc_state *state, const cc_audit_event *event, const cc_
  * be NULL. The action has happened by now, so a failure only goes to the broker's log. */
 void cc_audit_finish(const cc_state *state, cc_audit_ticket *ticket, cc_outcome outcome,
                      bool redacted, const char *note);
+
+/* The `args_hash` of an event with these arguments: hex, under a key of the deployment's. */
+CC_MUST_USE bool cc_audit_digest(const cc_state *state, cc_bytes arguments,
+                                 char out[CC_AUDIT_DIGEST_SIZE], cc_error *err);
 
 /* Of an action that succeeded (`cause` is NULL) or failed with `cause`. */
 cc_outcome cc_outcome_of(const cc_error *cause);

@@ -90,6 +90,7 @@ static json_t *present(const json_t *record, const json_t *ending) {
                                          "policy_decision",
                                          "reason",
                                          "approval_id",
+                                         "approver",
                                          "side_effect_class",
                                          "outcome",
                                          "latency_ms",
