@@ -8,69 +8,10 @@
 #include "common/json_match.h"
 #include "common/openssl.h"
 #include "common/text.h"
+#include "host/broker/http/tcp.h"
 
 #define WHAT "the configuration's \"api\""
 #define NAME_MAX_LEN 220 /* Leaves room for a sandbox's label. */
-
-typedef union {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} socket_address;
-
-typedef struct {
-    char host[INET6_ADDRSTRLEN + 2];
-    unsigned port;
-    socket_address address;
-} place;
-
-static bool parse_place(const char *text, place *out, cc_error *err) {
-    const char *colon = strrchr(text, ':');
-    int len = colon == NULL ? 0 : (int)(colon - text);
-    uint64_t port = 0;
-    if (!cc_number_parse(colon == NULL ? text : colon + 1, "the port to listen on", 0, UINT16_MAX,
-                         &port, err)) {
-        return false;
-    }
-    *out = (place){"127.0.0.1", (unsigned)port, {.v6 = {.sin6_port = htons((uint16_t)port)}}};
-    if (len > 0 && strncmp(text, "localhost:", strlen("localhost:")) != 0) {
-        (void)snprintf(out->host, sizeof out->host, "%.*s", len, text);
-    }
-    if (len > 2 && text[0] == '[' && text[len - 1] == ']') {
-        char inner[sizeof out->host];
-        (void)snprintf(inner, sizeof inner, "%.*s", len - 2, text + 1);
-        out->address.v6.sin6_family = AF_INET6;
-        if (inet_pton(AF_INET6, inner, &out->address.v6.sin6_addr) == 1) {
-            return true;
-        }
-    } else if (inet_pton(AF_INET, out->host, &out->address.v4.sin_addr) == 1) {
-        out->address.v4.sin_family = AF_INET;
-        return true;
-    }
-    return CC_FAIL(err, CC_ERR_USAGE,
-                   "cannot listen on %s: write 8080, 192.0.2.1:8443 or [2001:db8::1]:8443", text);
-}
-
-static bool is_loopback(const socket_address *address) {
-    return address->any.sa_family == AF_INET
-               ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-               : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-}
-
-/* Port 0 becomes the one that the kernel chose. */
-static bool listen_on(place *where, int *out, cc_error *err) {
-    socket_address *address = &where->address;
-    socklen_t len = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
-    CC_AUTO_CLOSE int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(fd, &address->any, len) != 0 || listen(fd, SOMAXCONN) != 0 ||
-        getsockname(fd, &address->any, &len) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot listen on %s:%u", where->host, where->port);
-    }
-    where->port = ntohs(address->v4.sin_port);
-    *out = CC_MOVE_FD(fd);
-    return true;
-}
 
 static bool in_home(const char *home, const char *path, cc_path *out, cc_error *err) {
     return path[0] == '/' ? cc_path_format(out, err, "%s", path)
@@ -149,7 +90,7 @@ static bool read_settings(cc_endpoint *endpoint, json_t *settings, choices *out,
 bool cc_endpoint_open(cc_endpoint *endpoint, json_t *settings, const char *home, bool wanted,
                       const char *address, cc_error *err) {
     choices chosen;
-    place where;
+    cc_tcp_place where;
     if (!read_settings(endpoint, settings, &chosen, err)) {
         return false;
     }
@@ -157,17 +98,17 @@ bool cc_endpoint_open(cc_endpoint *endpoint, json_t *settings, const char *home,
     if (!wanted || address == NULL) {
         return true;
     }
-    if (!parse_place(address, &where, err) ||
+    if (!cc_tcp_parse(address, &where, err) ||
         (chosen.key != NULL && !load_tls(endpoint, home, chosen.certificate, chosen.key, err))) {
         return false;
     }
-    endpoint->loopback = is_loopback(&where.address);
+    endpoint->loopback = cc_tcp_is_loopback(&where);
     if (!endpoint->loopback && endpoint->tls == NULL) {
         return CC_FAIL(err, CC_ERR_USAGE,
                        "%s is not a loopback address, so it needs TLS: run `cc-broker init` first",
                        where.host);
     }
-    if (!listen_on(&where, &endpoint->listener, err)) {
+    if (!cc_tcp_listen(&where, &endpoint->listener, err)) {
         return false;
     }
     endpoint->listening = true;
@@ -182,9 +123,9 @@ bool cc_endpoint_open(cc_endpoint *endpoint, json_t *settings, const char *home,
 bool cc_endpoint_check(json_t *settings, unsigned *port, cc_error *err) {
     CC_AUTO(cc_endpoint) endpoint = {0};
     choices chosen;
-    place where;
+    cc_tcp_place where;
     if (!read_settings(&endpoint, settings, &chosen, err) ||
-        !parse_place(cc_json_text(settings, "listen"), &where, err)) {
+        !cc_tcp_parse(cc_json_text(settings, "listen"), &where, err)) {
         return false;
     }
     *port = chosen.public_port != 0 ? (unsigned)chosen.public_port : where.port;

@@ -9,6 +9,7 @@
 
 #include "common/io.h"
 #include "host/broker/api/connection.h"
+#include "host/broker/http/tcp.h"
 #include "host/home/home.h"
 
 #define KEEPALIVE_IDLE_S 60
@@ -74,21 +75,6 @@ static void *serve_client(void *context) {
     return NULL;
 }
 
-static void name_peer(const struct sockaddr_storage *address, cc_peer *peer) {
-    if (address->ss_family == AF_INET) {
-        struct sockaddr_in v4;
-        memcpy(&v4, address, sizeof v4);
-        (void)inet_ntop(AF_INET, &v4.sin_addr, peer->address, sizeof peer->address);
-        return;
-    }
-    struct sockaddr_in6 v6;
-    memcpy(&v6, address, sizeof v6);
-    if (!IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
-        memset(&v6.sin6_addr.s6_addr[8], 0, 8);
-    }
-    (void)inet_ntop(AF_INET6, &v6.sin6_addr, peer->address, sizeof peer->address);
-}
-
 /* Keep-alives find a client that vanished, and so end its streams and its attached sandbox. */
 static void tune_tcp(int fd) {
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -146,7 +132,7 @@ static void accept_client(cc_server *server, int listener) {
     }
     cc_peer peer = {.local = listener == server->local_listener, .address = "socket"};
     if (!peer.local) {
-        name_peer(&address, &peer);
+        cc_tcp_name_peer(&address, peer.address);
         tune_tcp(fd);
     } else if (!cc_home_peer_is_owner(fd)) {
         return;
