@@ -18,13 +18,26 @@ bool cc_set_variable(json_t *variables, const char *text, cc_error *err) {
                : cc_set_text(variables, name, value, "a variable", err);
 }
 
+/* NULL when out of memory, which adding to it then reports. */
+static json_t *list_of(json_t *object, const char *key) {
+    if (json_object_get(object, key) == NULL) {
+        (void)json_object_set_new(object, key, json_array());
+    }
+    return json_object_get(object, key);
+}
+
 static bool add_to_list(json_t *object, const char *key, const char *text, const char *what,
                         cc_error *err) {
-    if (json_object_get(object, key) == NULL &&
-        json_object_set_new(object, key, json_array()) != 0) {
-        return CC_FAIL_MEMORY(err);
-    }
-    return cc_append_text(json_object_get(object, key), text, what, err);
+    return cc_append_text(list_of(object, key), text, what, err);
+}
+
+bool cc_add_rule(json_t *object, const char *key, const char *text, const char *what,
+                 cc_error *err) {
+    json_t *rule = NULL;
+    return text[0] != '{' ? add_to_list(object, key, text, what, err)
+                          : cc_json_parse(cc_bytes_of_text(text), what, &rule, err) &&
+                                (json_array_append_new(list_of(object, key), rule) == 0 ||
+                                 CC_FAIL_MEMORY(err));
 }
 
 /* The file is made now, so that a bad name is refused before the work and not after it. The broker
@@ -53,7 +66,9 @@ bool cc_sandbox_option(json_t *sandbox, int option, const char *value, cc_error 
     case CC_OPTION_IMAGE:
         return cc_set_text(sandbox, "templateID", value, "--image", err);
     case CC_OPTION_ALLOW:
-        return add_to_list(own, "allow", value, "--allow", err);
+        return cc_add_rule(own, "allow", value, "--allow", err);
+    case CC_OPTION_TOOL:
+        return cc_add_rule(own, "tools", value, "--tool", err);
     case CC_OPTION_SECRET:
         return add_to_list(own, "secrets", value, "--secret", err);
     case CC_OPTION_TIMEOUT:

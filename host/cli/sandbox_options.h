@@ -10,6 +10,7 @@
 enum {
     CC_OPTION_IMAGE = CC_OPTION_OWN,
     CC_OPTION_ALLOW,
+    CC_OPTION_TOOL,
     CC_OPTION_SECRET,
     CC_OPTION_TIMEOUT,
     CC_OPTION_DISK,
@@ -25,6 +26,7 @@ enum {
     CC_PLACEMENT_OPTIONS,                                                                          \
     {"image", required_argument, NULL, CC_OPTION_IMAGE},                                           \
     {"allow", required_argument, NULL, CC_OPTION_ALLOW},                                           \
+    {"tool", required_argument, NULL, CC_OPTION_TOOL},                                             \
     {"secret", required_argument, NULL, CC_OPTION_SECRET},                                         \
     {"timeout", required_argument, NULL, CC_OPTION_TIMEOUT},                                       \
     {"disk", required_argument, NULL, CC_OPTION_DISK},                                             \
@@ -37,6 +39,7 @@ enum {
 #define CC_SANDBOX_HELP                                                                            \
     "  --image NAME               default: $CC_IMAGE, or base (Debian, built on first use)\n"      \
     "  --allow HOST[:PORT][/PATH] let it reach this; the network is otherwise closed\n"            \
+    "  --tool SERVER[/TOOL]       let it call this tool; this and --allow also take a JSON rule\n" \
     "  --secret NAME              give it this secret or its placeholder, as the variable NAME\n"  \
     "  -e, --env NAME[=VALUE]     set a variable, or pass on one of yours\n"                       \
     "  --disk SIZE                the room for what it writes\n"                                   \
@@ -54,6 +57,10 @@ CC_MUST_USE bool cc_sandbox_option(json_t *sandbox, int option, const char *valu
 
 /* Fills in the defaults, and says so on standard error if the TEE is simulated. */
 CC_MUST_USE bool cc_sandbox_options_finish(json_t *sandbox, cc_error *err);
+
+/* Adds a rule, in its short form or as a JSON object, to the list `key`. */
+CC_MUST_USE bool cc_add_rule(json_t *object, const char *key, const char *text, const char *what,
+                             cc_error *err);
 
 /* NAME=VALUE, or a NAME that is set in this process. */
 CC_MUST_USE bool cc_set_variable(json_t *variables, const char *text, cc_error *err);

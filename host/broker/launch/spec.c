@@ -129,9 +129,10 @@ static bool check_paths(const json_t *list, const char *key, cc_error *err) {
 
 static bool check_own_keys(json_t *cc, cc_error *err) {
     static const char *const known[] = {
-        "tee",         "accel",  "release",  "vmm",    "cpus",        "memoryMB",    "diskMB",
-        "bootTimeout", "via",    "dump",     "fault",  "launcherCwd", "launcherEnv", "secrets",
-        "attached",    "thread", "readOnly", "hidden", "allow",       "idleTimeout", "pool"};
+        "tee",         "accel",       "release",  "vmm",    "cpus",     "memoryMB",
+        "diskMB",      "bootTimeout", "via",      "dump",   "fault",    "launcherCwd",
+        "launcherEnv", "secrets",     "attached", "thread", "readOnly", "hidden",
+        "allow",       "idleTimeout", "pool",     "tools"};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (cc, key, value) {
@@ -182,6 +183,7 @@ static bool read_session_fields(json_t *cc, cc_spec *spec, cc_error *err) {
                         &spec->read_only, "hidden", &spec->hidden, "allow", &spec->allow)) {
         return false;
     }
+    spec->tools = json_object_get(cc, "tools");
     spec->pool = json_object_get(cc, "pool");
     if (spec->pool != NULL && !json_is_boolean(spec->pool)) {
         return CC_FAIL(err, CC_ERR_USAGE, "pool must be true or false");

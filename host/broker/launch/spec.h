@@ -69,6 +69,7 @@ typedef struct {
     json_t *network;        /* E2B's object. */
     json_t *allow_internet; /* E2B's allow_internet_access: true or false. */
     json_t *allow;          /* cc.allow, an array. */
+    json_t *tools;          /* cc.tools, an array. */
     bool public_traffic;    /* Its ports need no token. */
 } cc_spec;
 

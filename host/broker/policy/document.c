@@ -4,48 +4,12 @@
 #include <string.h>
 
 #include "common/json_match.h"
+#include "common/openssl.h"
 #include "common/text.h"
 #include "host/broker/policy/names.h"
 
 #define NAME_MAX_LEN 255
 #define METHOD_SIZE 24
-
-/* Each sets *out to a new value. */
-typedef bool item_reader(json_t *written, json_t **out, cc_error *err);
-
-static bool read_list(json_t *written, const char *what, item_reader *read, json_t **out,
-                      cc_error *err) {
-    if (!json_is_array(written) || json_array_size(written) > CC_POLICY_LIST_MAX) {
-        return CC_FAIL(err, CC_ERR_USAGE, "%s must be an array of at most %d items", what,
-                       CC_POLICY_LIST_MAX);
-    }
-    CC_AUTO(json_t) *list = json_array();
-    for (size_t i = 0; i < json_array_size(written); i++) {
-        json_t *item = NULL;
-        if (!read(json_array_get(written, i), &item, err)) {
-            return CC_FAIL_CONTEXT(err, "%s[%zu]", what, i);
-        }
-        if (json_array_append_new(list, item) != 0) {
-            return CC_FAIL_MEMORY(err);
-        }
-    }
-    *out = CC_MOVE(list);
-    return true;
-}
-
-/* Reads the list `key` of `from`, if it is there, into `to`. */
-static bool copy_list(const json_t *from, const char *key, item_reader *read, json_t *to,
-                      cc_error *err) {
-    json_t *written = json_object_get(from, key);
-    json_t *list = NULL;
-    return written == NULL || (read_list(written, key, read, &list, err) &&
-                               (json_object_set_new(to, key, list) == 0 || CC_FAIL_MEMORY(err)));
-}
-
-static bool text_of(const json_t *written, const char **out, cc_error *err) {
-    *out = json_string_value(written);
-    return *out != NULL || CC_FAIL(err, CC_ERR_USAGE, "it must be a string");
-}
 
 static bool read_port(json_t *written, json_t **out, cc_error *err) {
     uint64_t port = (uint64_t)json_integer_value(written);
@@ -63,7 +27,7 @@ static bool read_port(json_t *written, json_t **out, cc_error *err) {
 static bool read_method(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
     char method[METHOD_SIZE] = "";
-    if (!text_of(written, &text, err)) {
+    if (!cc_item_text(written, &text, err)) {
         return false;
     }
     size_t len = 0;
@@ -78,7 +42,8 @@ static bool read_method(json_t *written, json_t **out, cc_error *err) {
 static bool read_path(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
     CC_AUTO(cc_buffer) path = {0};
-    if (!text_of(written, &text, err) || !cc_path_normalise(cc_bytes_of_text(text), &path, err)) {
+    if (!cc_item_text(written, &text, err) ||
+        !cc_path_normalise(cc_bytes_of_text(text), &path, err)) {
         return false;
     }
     for (const char *star = cc_buffer_text(&path); (star = strchr(star, '*')) != NULL; star++) {
@@ -93,7 +58,7 @@ static bool read_path(json_t *written, json_t **out, cc_error *err) {
 static bool read_range(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
     cc_address_range range;
-    return text_of(written, &text, err) &&
+    return cc_item_text(written, &text, err) &&
            (cc_range_parse(text, &range) ||
             CC_FAIL(err, CC_ERR_USAGE, "\"%.60s\" is not an address or a range", text)) &&
            cc_json_pack(out, err, "s", text);
@@ -101,7 +66,7 @@ static bool read_range(json_t *written, json_t **out, cc_error *err) {
 
 static bool read_name(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
-    if (!text_of(written, &text, err)) {
+    if (!cc_item_text(written, &text, err)) {
         return false;
     }
     size_t len = strlen(text);
@@ -147,22 +112,20 @@ static bool read_rule(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
     char host[CC_HOST_SIZE];
     json_t *list = NULL;
+    int approval = 0;
     if ((object == NULL && !expand_short_rule(json_string_value(written), &object, err)) ||
-        !cc_json_unpack(object, "the rule", err, "{s:s, s?o, s?o, s?o, s?o !}", "host", &text,
-                        "ports", &list, "methods", &list, "paths", &list, "addresses", &list) ||
+        !cc_json_unpack(object, "the rule", err, "{s:s, s?o, s?o, s?o, s?o, s?b !}", "host", &text,
+                        "ports", &list, "methods", &list, "paths", &list, "addresses", &list,
+                        "approval", &approval) ||
         !cc_host_pattern_normalise(text, host, err) ||
-        !cc_json_pack(&rule, err, "{s:s}", "host", host) ||
-        !copy_list(object, "ports", read_port, rule, err) ||
-        !copy_list(object, "methods", read_method, rule, err) ||
-        !copy_list(object, "paths", read_path, rule, err) ||
-        !copy_list(object, "addresses", read_range, rule, err)) {
+        !cc_json_pack(&rule, err, "{s:s, s:o*}", "host", host, "approval",
+                      approval ? json_true() : NULL) ||
+        !cc_list_copy(object, "ports", read_port, rule, err) ||
+        !cc_list_copy(object, "methods", read_method, rule, err) ||
+        !cc_list_copy(object, "paths", read_path, rule, err) ||
+        !cc_list_copy(object, "addresses", read_range, rule, err) ||
+        !cc_lists_check_filled(rule, err)) {
         return false;
-    }
-    const char *key = NULL;
-    json_object_foreach (rule, key, list) {
-        if (json_is_array(list) && json_array_size(list) == 0) {
-            return CC_FAIL(err, CC_ERR_USAGE, "%s is empty: list some, or leave it out", key);
-        }
     }
     *out = CC_MOVE(rule);
     return true;
@@ -182,6 +145,9 @@ static bool read_allow_rule(json_t *written, json_t **out, cc_error *err) {
 }
 
 static bool read_deny_rule(json_t *written, json_t **out, cc_error *err) {
+    if (json_object_get(written, "approval") != NULL) {
+        return CC_FAIL(err, CC_ERR_USAGE, "approval belongs in an allow rule");
+    }
     return json_object_get(written, "addresses") == NULL
                ? read_rule(written, out, err)
                : CC_FAIL(err, CC_ERR_USAGE, "to deny addresses, give their range as the host");
@@ -192,18 +158,44 @@ static bool read_network(json_t *written, json_t *document, cc_error *err) {
     json_t *network = json_object();
     return (json_object_set_new(document, "network", network) == 0 || CC_FAIL_MEMORY(err)) &&
            cc_json_unpack(written, "network", err, "{s?o, s?o !}", "allow", &list, "deny", &list) &&
-           ((copy_list(written, "allow", read_allow_rule, network, err) &&
-             copy_list(written, "deny", read_deny_rule, network, err)) ||
+           ((cc_list_copy(written, "allow", read_allow_rule, network, err) &&
+             cc_list_copy(written, "deny", read_deny_rule, network, err)) ||
             CC_FAIL_CONTEXT(err, "network"));
+}
+
+static bool read_tools(json_t *written, json_t *document, cc_error *err) {
+    json_t *tools = NULL;
+    return cc_tool_rules_read(written, &tools, err) &&
+           (json_object_set_new(document, "tools", tools) == 0 || CC_FAIL_MEMORY(err));
+}
+
+bool cc_policy_check_size(const json_t *document, cc_error *err) {
+    return json_dumpb(document, NULL, 0, JSON_COMPACT) <= CC_POLICY_SIZE_MAX ||
+           CC_FAIL(err, CC_ERR_USAGE, "a policy has at most %zu bytes", CC_POLICY_SIZE_MAX);
+}
+
+bool cc_policy_digest(const char *label, const json_t *value, char out[CC_RIGHTS_DIGEST_SIZE],
+                      cc_error *err) {
+    CC_AUTO(cc_buffer) text = {0};
+    uint8_t digest[CC_RIGHTS_DIGEST_SIZE / 2];
+    if (!cc_buffer_printf(&text, err, "%s\n", label) ||
+        !cc_json_dump(value, JSON_COMPACT | JSON_SORT_KEYS, &text, err) ||
+        !cc_digest(EVP_sha256(), cc_buffer_bytes(&text), digest, err)) {
+        return false;
+    }
+    (void)cc_hex_encode(CC_BYTES_OF(digest), out);
+    return true;
 }
 
 bool cc_policy_read(json_t *written, json_t **out, cc_error *err) {
     CC_AUTO(json_t) *document = json_pack("{s:i}", "version", CC_POLICY_VERSION);
     int version = CC_POLICY_VERSION;
     json_t *network = NULL;
+    json_t *tools = NULL;
     json_t *list = NULL;
-    if (!cc_json_unpack(written, "the policy", err, "{s?i, s?o, s?o, s?o !}", "version", &version,
-                        "network", &network, "secrets", &list, "images", &list)) {
+    if (!cc_json_unpack(written, "the policy", err, "{s?i, s?o, s?o, s?o, s?o !}", "version",
+                        &version, "network", &network, "tools", &tools, "secrets", &list, "images",
+                        &list)) {
         return false;
     }
     if (version != CC_POLICY_VERSION) {
@@ -211,12 +203,11 @@ bool cc_policy_read(json_t *written, json_t **out, cc_error *err) {
                        version, CC_POLICY_VERSION);
     }
     if ((network != NULL && !read_network(network, document, err)) ||
-        !copy_list(written, "secrets", read_name, document, err) ||
-        !copy_list(written, "images", read_name, document, err)) {
+        (tools != NULL && !read_tools(tools, document, err)) ||
+        !cc_list_copy(written, "secrets", read_name, document, err) ||
+        !cc_list_copy(written, "images", read_name, document, err) ||
+        !cc_policy_check_size(document, err)) {
         return false;
-    }
-    if (json_dumpb(document, NULL, 0, JSON_COMPACT) > CC_POLICY_SIZE_MAX) {
-        return CC_FAIL(err, CC_ERR_USAGE, "a policy has at most %zu bytes", CC_POLICY_SIZE_MAX);
     }
     *out = CC_MOVE(document);
     return true;
@@ -230,7 +221,7 @@ json_t *cc_policy_rules(const json_t *document, const char *which) {
 static bool read_e2b_entry(json_t *written, json_t **out, cc_error *err) {
     const char *text = NULL;
     cc_address_range range;
-    if (!text_of(written, &text, err)) {
+    if (!cc_item_text(written, &text, err)) {
         return false;
     }
     if (!cc_range_parse(text, &range)) {
@@ -244,10 +235,10 @@ static bool is_given(const json_t *value) {
     return value != NULL && !json_is_null(value);
 }
 
-static bool extend(json_t *rules, json_t *written, const char *what, item_reader *read,
+static bool extend(json_t *rules, json_t *written, const char *what, cc_item_reader *read,
                    cc_error *err) {
     CC_AUTO(json_t) *list = NULL;
-    return !is_given(written) || (read_list(written, what, read, &list, err) &&
+    return !is_given(written) || (cc_list_read(written, what, read, &list, err) &&
                                   (json_array_extend(rules, list) == 0 || CC_FAIL_MEMORY(err)));
 }
 
@@ -272,7 +263,9 @@ bool cc_policy_of_request(const cc_policy_request *request, json_t **out, cc_err
     bool only_allowed = json_array_size(allow) > 0 || is_given(request->allow) ||
                         json_is_false(request->allow_internet);
     CC_AUTO(json_t) *written = NULL;
-    return cc_json_pack(&written, err, "{s:{s:O}}", "network", only_allowed ? "allow" : "deny",
-                        only_allowed ? allow : deny) &&
+    return cc_json_pack(&written, err, "{s:{s:O}, s:o*}", "network",
+                        only_allowed ? "allow" : "deny", only_allowed ? allow : deny, "tools",
+                        is_given(request->tools) ? json_pack("{s:O}", "allow", request->tools)
+                                                 : NULL) &&
            cc_policy_read(written, out, err);
 }

@@ -35,7 +35,8 @@ CC_MUST_USE bool cc_policy_asked(cc_database *database, const cc_subject *subjec
 /* On resume: whether the sandbox may still run its image. */
 CC_MUST_USE bool cc_policy_readmit(cc_database *database, const cc_subject *subject, cc_error *err);
 
-/* A fork gets a copy of its source's layer. An ended sandbox's is forgotten. */
+/* A fork gets a copy of its source's layer, without timed grants. An ended sandbox's is forgotten.
+ */
 CC_MUST_USE bool cc_policy_inherit(cc_database *database, const char *source, const char *child,
                                    cc_error *err);
 CC_MUST_USE bool cc_policy_discard(cc_database *database, const char *sandbox, cc_error *err);
@@ -71,7 +72,7 @@ CC_MUST_USE bool cc_rights_check_network(const cc_rights *rights, const cc_desti
 CC_MUST_USE bool cc_rights_check_secret(const cc_rights *rights, const char *name, cc_error *err);
 
 /* Whether a person must approve a request that is allowed. A rule that asks for that also sets
- * *inspect, so only HTTP meets it. A rule for a range applies once the address is known. */
+ * *inspect, so only HTTP meets it. A rule for a range applies once `address` is set. */
 bool cc_rights_need_approval(const cc_rights *rights, const cc_destination *request);
 
 /* Checks a tool server's own {"allow": [...], "deny": [...]}, which is written like a policy's

@@ -6,6 +6,7 @@
 #include "common/json_match.h"
 #include "host/broker/policy/document.h"
 #include "host/broker/policy/names.h"
+#include "host/broker/policy/tool_rules.h"
 
 #define DESCRIPTION_SIZE 400
 #define SPELT_PATH_MAX 200 /* A longer one would push the rule out of the message. */
@@ -17,7 +18,7 @@ typedef enum {
 } match;
 
 const char *cc_layer_name(cc_layer layer) {
-    static const char *const names[CC_LAYER_COUNT] = {"tenant", "user", "image", "sandbox"};
+    static const char *const names[] = {"tenant", "user", "image", "sandbox", "server"};
     return names[layer];
 }
 
@@ -28,11 +29,49 @@ void cc_rights_free(cc_rights *rights) {
     free(rights);
 }
 
+bool cc_rights_digest(const cc_rights *rights, char out[CC_RIGHTS_DIGEST_SIZE], cc_error *err) {
+    json_t *const *layers = rights->layers;
+    CC_AUTO(json_t) *all = NULL;
+    return cc_json_pack(&all, err, "{s:O*, s:O*, s:O*, s:O*}",
+                        rights->stand_in ? "stand-in" : "tenant", layers[CC_LAYER_TENANT], "user",
+                        layers[CC_LAYER_USER], "image", layers[CC_LAYER_IMAGE], "sandbox",
+                        layers[CC_LAYER_SANDBOX]) &&
+           cc_policy_digest("cc-sandbox rights 1", all, out, err);
+}
+
+/* `closed` says what a missing allow list means. Where it means no limit, it must stay missing. */
+static bool widen_layer(json_t *document, const json_t *grant, bool closed, cc_error *err) {
+    static const char *const parts[] = {"network", "tools"};
+    for (size_t i = 0; i < CC_COUNT(parts); i++) {
+        json_t *more = json_object_get(json_object_get(grant, parts[i]), "allow");
+        json_t *allow = json_object_get(json_object_get(document, parts[i]), "allow");
+        if (more == NULL || (allow == NULL && !closed)) {
+            continue;
+        }
+        CC_AUTO(json_t) *list = json_pack("{s:{s:o}}", parts[i], "allow", json_copy(more));
+        if (allow != NULL ? json_array_extend(allow, more) != 0
+                          : json_object_update_recursive(document, list) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+    }
+    return true;
+}
+
+bool cc_rights_widen(cc_rights *rights, cc_layer layer, const json_t *grant, bool by_operator,
+                     cc_error *err) {
+    return widen_layer(rights->layers[layer], grant, false, err) &&
+           (layer != CC_LAYER_SANDBOX || !by_operator || !rights->stand_in ||
+            widen_layer(rights->layers[CC_LAYER_TENANT], grant, true, err));
+}
+
+const char *cc_layer_owner(const cc_rights *rights, cc_layer layer, const char *own) {
+    const char *const names[CC_LAYER_COUNT] = {"the tenant's policy", "the user's policy",
+                                               "the image's policy", own};
+    return layer == CC_LAYER_TENANT && rights->stand_in ? own : names[layer];
+}
+
 static const char *whose(const cc_rights *rights, cc_layer layer) {
-    static const char *const names[CC_LAYER_COUNT] = {
-        "the tenant's policy", "the user's policy", "the image's policy",
-        "this sandbox's own list (--allow, or `network`)"};
-    return names[layer == CC_LAYER_TENANT && rights->stand_in ? CC_LAYER_SANDBOX : layer];
+    return cc_layer_owner(rights, layer, "this sandbox's own list (--allow, or `network`)");
 }
 
 /* A missing list holds everything. */
@@ -135,6 +174,27 @@ static match best_match(const json_t *rules,
     return best;
 }
 
+/* Such a rule is read as widely as one that denies, so a wider rule beside it is no way around. */
+static bool asks_approval(const json_t *rules, const cc_destination *to) {
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        const json_t *rule = json_array_get(rules, i);
+        if (json_object_get(rule, "approval") != NULL && denies_host(rule, to) &&
+            match_rest(rule, true, to) != NO_MATCH) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool cc_rights_need_approval(const cc_rights *rights, const cc_destination *request) {
+    for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
+        if (asks_approval(cc_policy_rules(rights->layers[layer], "allow"), request)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The narrowest rule that allows it. */
 static json_t *rule_for(const cc_destination *to) {
     char address[INET6_ADDRSTRLEN];
@@ -202,7 +262,8 @@ bool cc_layer_check_network(const cc_rights *rights, cc_layer layer,
         *rule = NULL;
         return fail_missing(rights, layer, &to, kind, err);
     }
-    *inspect |= denied == DEPENDS || allowed == DEPENDS || named == DEPENDS;
+    *inspect |= denied == DEPENDS || allowed == DEPENDS || named == DEPENDS ||
+                (to.method == NULL && asks_approval(allow, &to));
     return true;
 }
 
@@ -217,6 +278,34 @@ bool cc_rights_check_network(const cc_rights *rights, const cc_destination *dest
     }
     if (inspect != NULL) {
         *inspect = depends;
+    }
+    return true;
+}
+
+static bool check_host_reachable(const cc_rights *rights, const json_t *rule, cc_error *err) {
+    cc_destination to = {.host = cc_json_text(rule, "host")};
+    const json_t *ports = json_object_get(rule, "ports");
+    bool some = strpbrk(to.host, "*/") != NULL;
+    for (size_t i = 0; !some && i < json_array_size(ports); i++) {
+        to.port = (unsigned)json_integer_value(json_array_get(ports, i));
+        some = to.port == 0 || cc_rights_check_network(rights, &to, NULL, err);
+    }
+    return some;
+}
+
+bool cc_rights_check_reachable(const cc_rights *rights, const json_t *document, cc_error *err) {
+    const json_t *hosts = cc_policy_rules(document, "allow");
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        if (!check_host_reachable(rights, json_array_get(hosts, i), err)) {
+            return false;
+        }
+    }
+    const json_t *tools = json_object_get(json_object_get(document, "tools"), "allow");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        cc_tool_use use = {.name = cc_json_text(json_array_get(tools, i), "tool")};
+        if (cc_tool_name_is_plain(use.name) && !cc_rights_check_tool_name(rights, &use, err)) {
+            return false;
+        }
     }
     return true;
 }

@@ -54,16 +54,6 @@ static bool get(cc_exchange *exchange, cc_layer layer, cc_error *err) {
                              : cc_reply_json(exchange, 200, document, err));
 }
 
-static bool holds_rule(const json_t *document, const char *which, const json_t *rule) {
-    const json_t *rules = cc_policy_rules(document, which);
-    for (size_t i = 0; i < json_array_size(rules); i++) {
-        if (json_equal(json_array_get(rules, i), rule)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Whether `document` lacks a deny rule of `old` that may have limited the allow rule `rule`. */
 static bool lifts_limit(const json_t *old, const json_t *document, const json_t *rule) {
     const json_t *denials = cc_policy_rules(old, "deny");
@@ -74,7 +64,7 @@ static bool lifts_limit(const json_t *old, const json_t *document, const json_t 
         cc_address_range range;
         if ((cc_range_parse(denied, &range) || cc_host_matches(allowed, denied) ||
              cc_host_matches(denied, allowed)) &&
-            !holds_rule(document, "deny", denial)) {
+            !cc_list_holds(cc_policy_rules(document, "deny"), denial)) {
             return true;
         }
     }
@@ -88,8 +78,8 @@ static bool check_addresses(const cc_exchange *exchange, const cc_policy_key *ke
     bool is_free = exchange->caller.role >= CC_ROLE_OPERATOR || key->layer != CC_LAYER_TENANT;
     for (size_t i = 0; !is_free && i < json_array_size(rules); i++) {
         const json_t *rule = json_array_get(rules, i);
-        if (cc_rule_names_addresses(rule) &&
-            (!holds_rule(old, "allow", rule) || lifts_limit(old, document, rule))) {
+        if (cc_rule_names_addresses(rule) && (!cc_list_holds(cc_policy_rules(old, "allow"), rule) ||
+                                              lifts_limit(old, document, rule))) {
             return CC_FAIL(
                 err, CC_ERR_UNTRUSTED,
                 "network: allow[%zu] names an address that is not public: only an "

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/clock.h"
 #include "host/broker/policy/document.h"
 
 #define STAND_IN "stand-in"
@@ -56,6 +57,11 @@ static bool take_row(cc_rights *rights, const json_t *row, cc_error *err) {
     while (layer > CC_LAYER_TENANT && strcmp(scope, cc_layer_name(layer)) != 0) {
         layer--;
     }
+    if (cc_json_integer(row, "created_ms") != 0) {
+        CC_AUTO(json_t) *grant = NULL;
+        return parse_row(row, &grant, err) &&
+               cc_rights_widen(rights, layer, grant, cc_json_integer(row, "by_operator") != 0, err);
+    }
     if (layer == CC_LAYER_TENANT) {
         if (stand_in && rights->layers[layer] != NULL) {
             return true;
@@ -74,12 +80,17 @@ bool cc_rights_load(cc_database *database, const cc_subject *subject, cc_rights 
         return CC_FAIL_MEMORY(err);
     }
     if (!cc_database_run(database,
-                         "SELECT scope, document FROM policies WHERE tenant = $1 AND ("
+                         "SELECT scope, document, 0 AS by_operator, 0 AS created_ms "
+                         "FROM policies WHERE tenant = $1 AND ("
                          "(scope = 'tenant' AND name = '') OR (scope = 'user' AND name = $2) OR "
                          "(scope = 'image' AND name = $3) OR (scope = 'sandbox' AND name = $4) OR "
-                         "(scope = '" STAND_IN "' AND name = $4))",
-                         json_pack("[s s? s? s?]", subject->tenant, subject->user, subject->image,
-                                   subject->sandbox),
+                         "(scope = '" STAND_IN "' AND name = $4)) "
+                         "UNION ALL SELECT scope, document, by_operator, created_ms "
+                         "FROM policy_grants WHERE tenant = $1 AND expires_ms > $5 AND ("
+                         "(scope = 'user' AND name = $2) OR (scope = 'sandbox' AND name = $4)) "
+                         "ORDER BY created_ms, document",
+                         json_pack("[s s? s? s? I]", subject->tenant, subject->user, subject->image,
+                                   subject->sandbox, (json_int_t)cc_unix_ms()),
                          &rows, err)) {
         return false;
     }
@@ -90,18 +101,6 @@ bool cc_rights_load(cc_database *database, const cc_subject *subject, cc_rights 
     }
     *out = CC_MOVE(rights);
     return true;
-}
-
-/* The intersection would deny it later in any case. This tells the creator, before a boot. */
-static bool check_reachable(const cc_rights *rights, const json_t *rule, cc_error *err) {
-    cc_destination to = {.host = cc_json_text(rule, "host")};
-    const json_t *ports = json_object_get(rule, "ports");
-    bool some = strpbrk(to.host, "*/") != NULL;
-    for (size_t i = 0; !some && i < json_array_size(ports); i++) {
-        to.port = (unsigned)json_integer_value(json_array_get(ports, i));
-        some = to.port == 0 || cc_rights_check_network(rights, &to, NULL, err);
-    }
-    return some || CC_FAIL_CONTEXT(err, "a request can narrow access, not widen it");
 }
 
 /* An image's layer goes by its name, so its id must not lead around that. */
@@ -116,6 +115,19 @@ static bool check_not_by_id(cc_database *database, const cc_subject *subject, cc
             CC_FAIL(err, CC_ERR_UNTRUSTED,
                     "the image %s has a policy: ask for it by that name, not by its id",
                     cc_json_text(row, "name")));
+}
+
+/* From the stored layer, since the loaded one has the timed grants in it. */
+static bool keep_tools(cc_database *database, const cc_subject *subject, json_t *layer,
+                       cc_error *err) {
+    CC_AUTO(json_t) *old = NULL;
+    if (!cc_policy_get(database,
+                       &(cc_policy_key){subject->tenant, CC_LAYER_SANDBOX, subject->sandbox}, &old,
+                       err)) {
+        return false;
+    }
+    json_t *tools = json_object_get(old, "tools");
+    return tools == NULL || json_object_set(layer, "tools", tools) == 0 || CC_FAIL_MEMORY(err);
 }
 
 static bool store_request(cc_database *database, const cc_subject *subject,
@@ -134,11 +146,12 @@ static bool store_request(cc_database *database, const cc_subject *subject,
     }
     json_decref(CC_MOVE(rights->layers[CC_LAYER_SANDBOX]));
     bool stands_in = is_new && request->by_operator && rights->layers[CC_LAYER_TENANT] == NULL;
-    const json_t *asked = cc_policy_rules(layer, "allow");
-    for (size_t i = 0; !stands_in && i < json_array_size(asked); i++) {
-        if (!check_reachable(rights, json_array_get(asked, i), err)) {
-            return false;
-        }
+    /* The intersection would deny it later in any case. This tells the creator, before a boot. */
+    if (!stands_in && !cc_rights_check_reachable(rights, layer, err)) {
+        return CC_FAIL_CONTEXT(err, "a request can narrow access, not widen it");
+    }
+    if (!is_new && !keep_tools(database, subject, layer, err)) {
+        return false;
     }
     if (json_object_set_new(layer, "asked",
                             json_pack("{s:O*, s:O*}", "allowOut",
@@ -190,7 +203,11 @@ bool cc_policy_inherit(cc_database *database, const char *source, const char *ch
 }
 
 bool cc_policy_discard(cc_database *database, const char *sandbox, cc_error *err) {
-    return cc_database_run(
-        database, "DELETE FROM policies WHERE scope IN ('sandbox', '" STAND_IN "') AND name = $1",
-        json_pack("[s]", sandbox), NULL, err);
+    return cc_database_run(database,
+                           "DELETE FROM policy_grants WHERE scope = 'sandbox' AND name = $1",
+                           json_pack("[s]", sandbox), NULL, err) &&
+           cc_database_run(database,
+                           "DELETE FROM policies WHERE scope IN ('sandbox', '" STAND_IN
+                           "') AND name = $1",
+                           json_pack("[s]", sandbox), NULL, err);
 }

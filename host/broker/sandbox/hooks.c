@@ -23,7 +23,8 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const cc_spec *spec = cc_sandbox_spec(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
-    cc_policy_request asked = {spec->network, spec->allow_internet, spec->allow, caller->local};
+    cc_policy_request asked = {spec->network, spec->allow_internet, spec->allow, spec->tools,
+                               caller->local};
     uint32_t disk_mib = 0;
     return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
            cc_port_options_check(spec->network, err) &&

@@ -62,7 +62,8 @@ static bool ask(const scene *self, bool at_create, bool by_operator, const char 
                 cc_error *err) {
     CC_AUTO(json_t) *body = json_of(text);
     cc_policy_request request = {body, json_object_get(body, "internet"),
-                                 json_object_get(body, "allow"), by_operator};
+                                 json_object_get(body, "allow"), json_object_get(body, "tools"),
+                                 by_operator};
     return (at_create ? cc_policy_admit : cc_policy_narrow)(self->database, &agent, &request, err);
 }
 
