@@ -6,6 +6,7 @@
 #include "host/broker/secrets/lease.h"
 #include "host/broker/secrets/upgrade.h"
 #include "host/broker/snapshot/snapshots.h"
+#include "host/broker/telemetry/traces.h"
 
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
@@ -14,6 +15,8 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
     uint8_t run[CC_RUN_ID_SIZE / 2];
     return cc_random(run, sizeof run, err) &&
            cc_hex_encode(CC_BYTES_OF(run), broker->run_id) != NULL &&
+           cc_traces_new(cc_config_section(&broker->config, "traces"), broker->metrics,
+                         &broker->traces, err) &&
            cc_state_open(home->text, &broker->state, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_kbs_new(&broker->config, &broker->kbs, err) &&
@@ -34,6 +37,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_kbs_free(CC_MOVE(broker->kbs));
     cc_renewals_free(CC_MOVE(broker->renewals));
     cc_state_drop(&broker->state);
+    cc_traces_free(CC_MOVE(broker->traces));
     cc_metrics_free(CC_MOVE(broker->metrics));
     cc_endpoint_drop(&broker->endpoint);
     cc_config_drop(&broker->config);

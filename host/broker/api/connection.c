@@ -6,6 +6,7 @@
 
 #include "common/io.h"
 #include "host/broker/api/reply.h"
+#include "host/broker/telemetry/traces.h"
 
 #define IDLE_MS 600000 /* Between the requests of a client that has authenticated. */
 #define SILENCE_MS 60000
@@ -71,6 +72,24 @@ static void record(const connection *self, const cc_exchange *exchange, const cc
     }
 }
 
+/* By OpenTelemetry's conventions for an HTTP server, but with no path or query. Strangers must not
+ * fill the queue, nor an open console the collector. */
+static void describe_span(cc_span *span, const cc_peer *peer, const cc_exchange *exchange,
+                          const cc_route *route) {
+    if (route == NULL || exchange->caller.role == CC_ROLE_NONE) {
+        cc_span_discard(span);
+        return;
+    }
+    cc_subject subject =
+        exchange->sandbox != NULL ? cc_sandbox_subject(exchange->sandbox) : (cc_subject){0};
+    subject.tenant = exchange->caller.tenant;
+    subject.user = exchange->caller.user;
+    cc_span_subject(span, &subject);
+    cc_span_http(span, exchange->request.method, route->pattern, exchange->reply.status);
+    cc_span_text(span, "url.scheme", exchange->wire->tls == NULL ? "http" : "https");
+    cc_span_text(span, "client.address", peer->address);
+}
+
 static bool handle(const connection *self, cc_exchange *exchange, const cc_route **route,
                    cc_error *err) {
     return cc_gate_admit(self->gate, self->peer, exchange, route, err) &&
@@ -98,10 +117,15 @@ static bool serve_request(connection *self, cc_deadline head_deadline) {
     cc_error err;
     bool read = read_head(&exchange, head_deadline, &err);
     int64_t began_ns = cc_monotonic_ns();
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, self->broker->traces, CC_SPAN_SERVER,
+                  cc_exchange_header(&exchange, "traceparent"), NULL, "HTTP");
     bool whole = read && handle(self, &exchange, &route, &err)
                      ? cc_reply_flush(&exchange, &err)
                      : send_failure(self, &exchange, &err);
     record(self, &exchange, route, cc_monotonic_ns() - began_ns);
+    describe_span(&span, self->peer, &exchange, route);
+    cc_span_drop(&span);
     self->authenticated |= exchange.caller.role != CC_ROLE_NONE;
     if (whole && exchange.reply.closes) {
         cc_wire_linger(self->wire, cc_deadline_in(LINGER_MS));

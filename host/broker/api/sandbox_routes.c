@@ -2,9 +2,11 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "host/broker/api/route.h"
+#include "host/broker/audit/audit.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/query.h"
 #include "host/broker/sandbox/samples.h"
+#include "host/broker/stop/stop.h"
 
 #define LOG_TIMEOUT_MS 60000
 #define IDEMPOTENCY_KEY_MAX 255
@@ -98,6 +100,14 @@ static bool set_timeout(cc_exchange *exchange, cc_error *err) {
 static bool kill_sandbox(cc_exchange *exchange, cc_error *err) {
     if (!find(exchange, err)) {
         return false;
+    }
+    const cc_state *state = &exchange->broker->state;
+    cc_subject subject = cc_sandbox_subject(exchange->sandbox);
+    if (cc_sandbox_state_now(exchange->sandbox) == CC_SANDBOX_PAUSED &&
+        !cc_stop_check_deletion(state->database, &exchange->caller, &subject, err)) {
+        cc_audit_event event = {
+            .subject = &subject, .tool = "sandbox.end", .effect = CC_EFFECT_WRITE};
+        return cc_audit_deny(state, &event, err);
     }
     cc_error cause;
     cc_error_set(&cause, CC_ERR_UNAVAILABLE, "the sandbox was killed by %s", exchange->caller.user);

@@ -9,6 +9,7 @@
 #include "host/broker/egress/request.h"
 #include "host/broker/egress/transforms.h"
 #include "host/broker/http/relay.h"
+#include "host/broker/telemetry/traces.h"
 
 #define DENIALS_HOST "denials.sandbox.internal"
 #define OPENING_TIMEOUT_MS 60000
@@ -208,8 +209,22 @@ static bool review_tunnel(void *connection, cc_error *err) {
     return cc_connection_review(connection, &flow, err);
 }
 
+/* The name of a host that was refused is the workload's own text, so it is left out. */
+static void trace_refusal(const cc_egress_session *session, const cc_error *cause) {
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, session->broker->traces, CC_SPAN_CLIENT, NULL, &session->subject,
+                  "egress.connect");
+    cc_span_fail_with(&span, cause);
+}
+
 /* False if it broke off. */
 static bool tunnel(cc_connection *connection) {
+    const cc_egress_session *session = connection->session;
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, session->broker->traces, CC_SPAN_CLIENT, NULL, &session->subject,
+                  "egress.connect");
+    cc_span_text(&span, "server.address", connection->host);
+    cc_span_number(&span, "server.port", connection->port);
     cc_relay relay = {.client = &connection->client,
                       .upstream = &connection->server,
                       .silence_ms = CC_EGRESS_SILENCE_MS,
@@ -218,6 +233,7 @@ static bool tunnel(cc_connection *connection) {
     cc_error err;
     bool carried = cc_relay_tunnel(&relay, &err);
     cc_connection_hang_up(connection, carried ? NULL : &err);
+    cc_span_fail_with(&span, carried ? NULL : &err);
     if (!carried && err.code == CC_ERR_UNTRUSTED) {
         cc_connection_deny(connection, (cc_audit_event){0}, &err);
     }
@@ -236,6 +252,7 @@ void cc_proxy_serve(cc_connection *connection) {
     } else if (!named || !listen_to_client(connection, &first, &err) ||
                !admit(connection, &first, &inspect, &err)) {
         cc_connection_hang_up(connection, &err);
+        trace_refusal(session, &err);
         if (cc_answer_is_denial(&err)) {
             cc_connection_deny(connection, (cc_audit_event){0}, &err);
         }

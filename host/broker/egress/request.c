@@ -10,6 +10,7 @@
 #include "host/broker/http/relay.h"
 #include "host/broker/http/syntax.h"
 #include "host/broker/policy/preset.h"
+#include "host/broker/telemetry/traces.h"
 
 #define IDLE_TIMEOUT_MS 120000 /* For the next request's head. */
 #define METHOD_MAX 16          /* A longer one is not logged: it could be a released secret. */
@@ -37,9 +38,12 @@ typedef struct {
     cc_buffer peeked;
     cc_http_body peeker;
     size_t peeked_raw;
+
+    cc_span span;
 } request;
 
 static void request_drop(request *self) {
+    cc_span_drop(&self->span);
     cc_buffer_drop(&self->peeked);
     cc_reply_filter_drop(&self->filter);
     json_decref(self->injection.transforms);
@@ -179,6 +183,18 @@ static bool plan(request *self, const char *query, cc_error *err) {
     return true;
 }
 
+/* The workload's `traceparent` goes on as it is, since the request may be signed. */
+static void begin_span(request *self) {
+    const cc_connection *connection = self->connection;
+    cc_span *span = &self->span;
+    cc_span_begin(span, connection->session->broker->traces, CC_SPAN_CLIENT,
+                  cc_http_get(&self->head, "traceparent"), &connection->session->subject, "HTTP");
+    cc_span_http(span, self->head.method, NULL, 0);
+    cc_span_text(span, "url.scheme", connection->client.tls == NULL ? "http" : "https");
+    cc_span_text(span, "server.address", connection->host);
+    cc_span_number(span, "server.port", connection->port);
+}
+
 static bool judge(request *self, cc_error *err) {
     const cc_connection *connection = self->connection;
     cc_bytes rest = cc_bytes_of_text(self->head.target);
@@ -187,6 +203,7 @@ static bool judge(request *self, cc_error *err) {
     cc_destination *to = &self->flow.destination;
     *to = cc_connection_destination(connection);
     bool inspect = false;
+    begin_span(self);
     self->hidden_at = connection->session->hidden_changes;
     if (!cc_guard_load(&self->guard, connection->session, err) || !describe(self, path, err) ||
         !cc_rights_check_network(self->guard.rights, to, &inspect, err)) {
@@ -399,6 +416,8 @@ static bool log_request(const request *self, cc_audit_ticket *ticket, cc_error *
 
 static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
                         const cc_error *cause) {
+    cc_span_http(&self->span, self->head.method, NULL, status);
+    cc_span_fail_with(&self->span, cause);
     CC_AUTO(cc_buffer) note = {0};
     cc_error ignored;
     bool noted = cause == NULL ? cc_buffer_printf(&note, &ignored, "status %u", status)
@@ -448,6 +467,7 @@ static bool serve_one(cc_connection *connection) {
                inject(&self, &err) && log_request(&self, &ticket, &err)) {
         return carry(&self, &ticket);
     }
+    cc_span_fail_with(&self.span, &err);
     if (cc_answer_is_denial(&err)) {
         cc_connection_deny(connection, self.event, &err);
     }

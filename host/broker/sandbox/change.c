@@ -4,6 +4,7 @@
 #include "host/broker/policy/policy.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
+#include "host/broker/stop/stop.h"
 
 /* Pooled guests count towards no quota, so larger ones are kept only if the operator asks. */
 #define POOLED_CPUS_MAX 4
@@ -162,7 +163,10 @@ bool cc_sandbox_set_running(cc_sandbox *sandbox, uint32_t timeout_s, cc_error *e
     cc_sandbox_lock(sandbox);
     CC_AUTO(json_t) *notes = json_deep_copy(sandbox->notes);
     cc_sandbox_unlock(sandbox);
-    if (!cc_sandbox_check(sandbox, err) || !check_lifetime(sandbox, now_ms, end_ms, err) ||
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    if (!cc_sandbox_check(sandbox, err) ||
+        !cc_stop_check(sandbox->broker->state.database, &subject, err) ||
+        !check_lifetime(sandbox, now_ms, end_ms, err) ||
         !cc_record_running(sandbox, guest, now_ms, end_ms, notes, err)) {
         return false;
     }

@@ -6,6 +6,7 @@
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
+#include "host/broker/telemetry/traces.h"
 
 static void remove_nulls(json_t *object) {
     const char *key = NULL;
@@ -125,8 +126,12 @@ static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_orig
                             .effect = CC_EFFECT_WRITE,
                             .detail =
                                 origin->snapshot[0] != '\0' ? origin->snapshot : sandbox->image_id};
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, sandbox->broker->traces, CC_SPAN_INTERNAL, NULL, &subject,
+                  "sandbox.create");
     if (!cc_registry_reserve(sandbox, err) || !cc_record_insert(sandbox, err) ||
         !cc_hook_admit(sandbox, caller, origin, err)) {
+        cc_span_fail_with(&span, err);
         return cc_audit_deny(state, &event, err);
     }
     cc_audit_ticket ticket = {0};
@@ -136,6 +141,7 @@ static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_orig
                    (cc_sandbox_state_now(sandbox) == CC_SANDBOX_RUNNING ||
                     cc_sandbox_set_running(sandbox, sandbox->spec.timeout_s, err));
     cc_audit_finish_with(state, &ticket, running ? NULL : err);
+    cc_span_fail_with(&span, running ? NULL : err);
     return running;
 }
 

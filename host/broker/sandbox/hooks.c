@@ -12,6 +12,8 @@
 #include "host/broker/snapshot/origin.h"
 #include "host/broker/snapshot/restore.h"
 #include "host/broker/snapshot/save.h"
+#include "host/broker/stop/stop.h"
+#include "host/broker/telemetry/traces.h"
 
 bool cc_hook_resolve(const cc_broker *broker, const cc_caller *caller, json_t **body,
                      cc_origin *origin, cc_error *err) {
@@ -26,7 +28,8 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
     cc_policy_request asked = {spec->network, spec->allow_internet, spec->allow, spec->tools,
                                caller->local};
     uint32_t disk_mib = 0;
-    return cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
+    return cc_stop_check(broker->state.database, &subject, err) &&
+           cc_scratch_size(spec->memory_mib, spec->disk_mib, &disk_mib, err) &&
            cc_port_options_check(spec->network, err) &&
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
            cc_environment_admit(sandbox, err) &&
@@ -76,6 +79,8 @@ bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
 void cc_hook_ended(cc_sandbox *sandbox) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const char *id = cc_sandbox_id(sandbox);
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    cc_traces_record_life(broker->traces, &subject, cc_sandbox_started_ms(sandbox));
     cc_secrets_end(broker, id);
     cc_snapshots_release(broker, id);
     cc_error err;

@@ -8,6 +8,7 @@
 #include "host/broker/policy/policy.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/save.h"
+#include "host/broker/stop/stop.h"
 
 #define FORKS_AT_ONCE 4
 
@@ -125,7 +126,11 @@ bool cc_snapshot_admit(cc_sandbox *sandbox, const cc_origin *origin, cc_error *e
         return CC_FAIL(err, CC_ERR_USAGE,
                        "a snapshot keeps its path rules: give them to the sandbox that is saved");
     }
-    return cc_catalog_get(&broker->state, origin->snapshot, &snapshot, err) &&
+    if (!cc_catalog_get(&broker->state, origin->snapshot, &snapshot, err)) {
+        return false;
+    }
+    cc_subject source = cc_snapshot_subject(&snapshot);
+    return cc_stop_check(broker->state.database, &source, err) &&
            check_tee(&snapshot, spec->tee, err) &&
            cc_catalog_hold(&broker->state, id, snapshot.id, err) &&
            cc_secrets_inherit(broker, snapshot.id, id, err) &&

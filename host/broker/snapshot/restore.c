@@ -9,6 +9,8 @@
 #include "host/broker/sandbox/environment.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/save.h"
+#include "host/broker/stop/stop.h"
+#include "host/broker/telemetry/traces.h"
 
 static const cc_metric seconds_metric = {"cc_snapshot_restore_seconds", "Restores of a sandbox.",
                                          "outcome"};
@@ -116,16 +118,21 @@ static bool restore_logged(cc_sandbox *sandbox, source *self, bool memory, uint3
     bool paused = cc_sandbox_state_now(sandbox) == CC_SANDBOX_PAUSED;
     int64_t began_ns = cc_monotonic_ns();
     cc_audit_ticket ticket = {0};
+    const char *tool = paused ? "sandbox.resume" : "sandbox.restore";
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, broker->traces, CC_SPAN_INTERNAL, NULL, &subject, "%s", tool);
     bool restored =
-        cc_sandbox_audit(sandbox, paused ? "sandbox.resume" : "sandbox.restore", &ticket, err,
-                         "%s of %s, %s", snapshot->id, snapshot->sandbox,
+        cc_sandbox_audit(sandbox, tool, &ticket, err, "%s of %s, %s", snapshot->id,
+                         snapshot->sandbox,
                          memory && snapshot->memory ? "memory and disk" : "disk only") &&
-        open_source(sandbox, self, err) &&
+        cc_stop_check(broker->state.database, &subject, err) && open_source(sandbox, self, err) &&
         (!paused || cc_sandbox_take_guest(sandbox, client, err)) &&
         restore(sandbox, self, memory, timeout_s, err);
     if (!restored) {
         cc_error_prepend(err, "cannot restore the snapshot %s", snapshot->id);
         cc_snapshot_keep_found(sandbox, err);
+        cc_span_fail_with(&span, err);
         cc_secrets_suspend(broker, cc_sandbox_id(sandbox));
     }
     cc_audit_finish_with(&broker->state, &ticket, restored ? NULL : err);
@@ -178,7 +185,8 @@ static bool go_back(cc_sandbox *sandbox, source *self, cc_error *err) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
     bool running = cc_sandbox_state_now(sandbox) == CC_SANDBOX_RUNNING;
-    if (!verify(sandbox, self, err) || !cc_policy_readmit(broker->state.database, &subject, err) ||
+    if (!cc_stop_check(broker->state.database, &subject, err) || !verify(sandbox, self, err) ||
+        !cc_policy_readmit(broker->state.database, &subject, err) ||
         (running && !cc_secrets_restore(broker, &subject, err)) ||
         !cc_catalog_hold(&broker->state, subject.sandbox, self->hold.snapshot.id, err)) {
         return false;

@@ -9,6 +9,7 @@
 #include "host/broker/snapshot/origin.h"
 #include "host/broker/snapshot/restore.h"
 #include "host/broker/snapshot/save.h"
+#include "host/broker/stop/stop.h"
 
 typedef struct {
     cc_sandbox *sandbox;
@@ -214,6 +215,10 @@ static bool delete_snapshot(cc_exchange *exchange, cc_error *err) {
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,
                             .detail = snapshot.id};
+    cc_subject source = cc_snapshot_subject(&snapshot);
+    if (!cc_stop_check_deletion(state->database, &exchange->caller, &source, err)) {
+        return cc_audit_deny(state, &event, err);
+    }
     cc_audit_ticket ticket = {0};
     bool deleted =
         cc_audit_write(state, &event, &ticket, err) && cc_catalog_unlist(state, snapshot.id, err);

@@ -7,6 +7,7 @@
 #include "host/broker/guest/transfer.h"
 #include "host/broker/sandbox/audit.h"
 #include "host/broker/secrets/grants.h"
+#include "host/broker/telemetry/traces.h"
 
 static const cc_metric seconds_metric = {"cc_snapshot_save_seconds", "Saves of a sandbox.",
                                          "outcome"};
@@ -201,6 +202,9 @@ bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *request, cc_sn
                                .listed = request->purpose == CC_SAVE_CHECKPOINT};
     int64_t began_ns = cc_monotonic_ns();
     cc_audit_ticket ticket = {0};
+    CC_AUTO(cc_span) span = {0};
+    cc_span_begin(&span, broker->traces, CC_SPAN_INTERNAL, NULL, &subject, "%s",
+                  tools[request->purpose]);
     bool saved =
         cc_snapshot_id_new(&self.id, err) &&
         cc_sandbox_audit(sandbox, tools[request->purpose], &ticket, err, "%s, %s: %s", self.id.text,
@@ -210,6 +214,7 @@ bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *request, cc_sn
         cc_error_prepend(err, "the save failed, and the sandbox runs on");
         cc_snapshot_keep_found(sandbox, err);
     }
+    cc_span_fail_with(&span, saved ? NULL : err);
     cc_audit_finish_with(&broker->state, &ticket, saved ? NULL : err);
     cc_metrics_time(broker->metrics, &seconds_metric, saved ? "success" : "error",
                     cc_monotonic_ns() - began_ns);

@@ -5,6 +5,7 @@
 
 #include "host/broker/broker.h"
 #include "host/broker/snapshot/catalog.h"
+#include "host/broker/subject.h"
 
 typedef struct cc_snapshots cc_snapshots;
 
@@ -21,6 +22,12 @@ void cc_snapshots_collect_soon(const cc_broker *broker);
 
 /* cc_catalog_release(), for a caller that can do nothing about a failure but log it. */
 void cc_snapshots_release(const cc_broker *broker, const char *holder);
+
+/* The sandbox that it was taken of, as far as it knows. */
+static inline cc_subject cc_snapshot_subject(const cc_snapshot *snapshot) {
+    return (cc_subject){
+        .tenant = snapshot->tenant, .user = snapshot->user, .sandbox = snapshot->sandbox};
+}
 
 /* As the API shows it. NULL when out of memory. */
 json_t *cc_snapshot_describe(const cc_snapshot *snapshot);

@@ -52,6 +52,10 @@ void cc_span_subject(cc_span *span, const cc_subject *subject);
 void cc_span_text(cc_span *span, const char *key, const char *value);
 void cc_span_number(cc_span *span, const char *key, int64_t value);
 
+/* Names and describes a server's or a client's span of an HTTP request. `route` is a pattern, or
+ * NULL, and `status` 0 if there is no reply. */
+void cc_span_http(cc_span *span, const char *method, const char *route, unsigned status);
+
 /* Marks it as failed. `type` is a word or a code for error.type, such as "tool_error" or "-32602".
  * The second takes a word for the cause's code, and does nothing if `cause` is NULL. */
 void cc_span_fail(cc_span *span, const char *type);
