@@ -7,6 +7,10 @@ function(cc_unit_test name)
         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     add_test(NAME ${name} COMMAND test_${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+    if(cc_broker IN_LIST ARG_LIBRARIES) # tests/e2e/test_postgres.py runs these on PostgreSQL too.
+        target_sources(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit/on_postgres.c)
+        target_link_options(test_${name} PRIVATE -Wl,--wrap=cc_database_open)
+    endif()
 endfunction()
 
 # cc_fuzz_target(NAME SOURCES file... LIBRARIES target...): build/fuzz/fuzz_NAME, with CC_FUZZ.

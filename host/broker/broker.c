@@ -8,6 +8,16 @@
 #include "host/broker/snapshot/snapshots.h"
 #include "host/broker/telemetry/traces.h"
 
+/* Brokers that do not know of each other would end each other's sandboxes. */
+static bool check_alone(const cc_broker *broker, cc_error *err) {
+    CC_AUTO(cc_transaction) transaction = {0};
+    return json_object_size(cc_config_section(&broker->config, "cluster")) > 0 ||
+           (cc_transaction_begin(&transaction, broker->state.database, CC_COMMIT_DURABLE, err) &&
+            cc_database_exclude_others(broker->state.database, err) &&
+            cc_transaction_commit(&transaction, err)) ||
+           CC_FAIL_CONTEXT(err, "without \"cluster\" in config.json, a broker must be alone");
+}
+
 bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_options *services,
                     cc_error *err) {
     broker->home = *home;
@@ -17,7 +27,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_hex_encode(CC_BYTES_OF(run), broker->run_id) != NULL &&
            cc_traces_new(cc_config_section(&broker->config, "traces"), broker->metrics,
                          &broker->traces, err) &&
-           cc_state_open(home->text, &broker->state, err) &&
+           cc_state_open(home->text, &broker->state, err) && check_alone(broker, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_kbs_new(&broker->config, &broker->kbs, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from link_client import BIN, PATIENCE, TEST_PROGRAMS, is_running, process_status, wait_until
 from openapi_check import check_reply
+from postgres import database_env
 
 SANDBOX = BIN / "cc-sandbox"
 RELEASE = BIN.parent / "share/cc-sandbox/release"
@@ -56,7 +57,8 @@ class SandboxCase(unittest.TestCase):
         (self.folder / "tmp").mkdir()
         self.env = {**os.environ, "CC_HOME": str(self.home), "CC_ACCEL": "tcg", "CC_OFFLINE": "1",
                     "CC_IMAGE": "busybox", "CC_POOL": "0", "CC_BOOT_TIMEOUT": str(PATIENCE),
-                    "TMPDIR": str(self.folder / "tmp"), "PATH": f"{BIN}:{os.environ['PATH']}"}
+                    "TMPDIR": str(self.folder / "tmp"), "PATH": f"{BIN}:{os.environ['PATH']}",
+                    **database_env()}
         self.env.pop("CC_TEE", None)
         self.addCleanup(self.stop_broker)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from link_client import BIN, PATIENCE, frame, wait_until
 from openapi_check import check_reply
+from postgres import database_env
 
 Reply = collections.namedtuple("Reply", "status headers body json")
 
@@ -24,7 +25,8 @@ class Home:
     def __init__(self, path, prefix=()):
         self.path, self.prefix, self.broker = path, list(prefix), None
         self.env = {**os.environ, "CC_HOME": str(path), "CC_ACCEL": "tcg", "CC_OFFLINE": "1",
-                    "CC_IMAGE": "busybox", "CC_POOL": "0", "CC_BOOT_TIMEOUT": str(PATIENCE)}
+                    "CC_IMAGE": "busybox", "CC_POOL": "0", "CC_BOOT_TIMEOUT": str(PATIENCE),
+                    **database_env()}
         self.env.pop("CC_TEE", None)
         path.mkdir(0o700)
 

@@ -1,13 +1,11 @@
 #include "host/broker/state/database.h"
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <sqlite3.h>
-#include <string.h>
 
-#include "common/file.h"
-
-#define STATEMENTS_KEPT 128
+#include "host/broker/config.h"
+#include "host/broker/state/engine.h"
+#include "host/broker/state/postgres/settings.h"
+#include "host/broker/state/sql.h"
 
 /* File N of migrations/ takes the schema from version N - 1 to N. A released one never changes. */
 static const char *const migrations[] = {
@@ -16,193 +14,151 @@ static const char *const migrations[] = {
 
 struct cc_database {
     pthread_mutex_t lock; /* Recursive, and held from a transaction's beginning to its end. */
-    sqlite3 *db;
+    cc_engine *engine;
     unsigned depth;
-    cc_commit commit;
-    sqlite3_stmt *kept[STATEMENTS_KEPT];
-    size_t oldest;
 };
 
-static bool fail_database(cc_database *database, cc_error *err) {
-    bool conflict = sqlite3_errcode(database->db) == SQLITE_CONSTRAINT;
-    return CC_FAIL(err, conflict ? CC_ERR_CONFLICT : CC_ERR_SYSTEM, "state.db: %s",
-                   sqlite3_errmsg(database->db));
-}
-
-static bool run_script(cc_database *database, const char *sql, cc_error *err) {
-    return sqlite3_exec(database->db, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           fail_database(database, err);
-}
-
-static bool migrate(cc_database *database, cc_error *err) {
+static bool read_format(cc_database *database, size_t *out, cc_error *err) {
     CC_AUTO(json_t) *row = NULL;
-    if (!cc_database_get(database, "PRAGMA user_version", json_array(), &row, err)) {
+    if (!cc_database_get(database, database->engine->format_sql, json_array(), &row, err)) {
         return false;
     }
-    size_t version = (size_t)json_integer_value(json_object_get(row, "user_version"));
-    if (version > CC_COUNT(migrations)) {
-        return CC_FAIL(err, CC_ERR_CONFLICT,
-                       "state.db has format %zu and this release knows %zu: upgrade cc-sandbox",
-                       version, CC_COUNT(migrations));
-    }
-    if (!run_script(database,
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                    "PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
-                    "PRAGMA foreign_keys = ON",
-                    err)) {
-        return false;
-    }
-    for (; version < CC_COUNT(migrations); version++) {
+    *out = (size_t)cc_json_integer(row, "user_version");
+    return *out <= CC_COUNT(migrations) ||
+           CC_FAIL(err, CC_ERR_CONFLICT,
+                   "%s has format %zu and this release knows %zu: upgrade cc-sandbox",
+                   database->engine->name, *out, CC_COUNT(migrations));
+}
+
+static bool run_script(cc_database *database, const char *script, cc_error *err) {
+    for (cc_bytes rest = cc_bytes_of_text(script), statement; cc_sql_split(&rest, &statement);) {
         CC_AUTO(cc_buffer) sql = {0};
-        if (!cc_buffer_printf(&sql, err, "BEGIN IMMEDIATE; %s\nPRAGMA user_version = %zu; COMMIT",
-                              migrations[version], version + 1) ||
-            !run_script(database, cc_buffer_text(&sql), err)) {
+        if (!cc_buffer_append(&sql, statement, err) ||
+            !cc_database_run(database, cc_buffer_text(&sql), json_array(), NULL, err)) {
             return false;
         }
     }
     return true;
 }
 
-bool cc_database_open(const char *home, cc_database **out, cc_error *err) {
-    cc_path path;
-    if (!cc_path_format(&path, err, "%s/state.db", home)) {
+static bool migrate(cc_database *database, cc_error *err) {
+    cc_engine *engine = database->engine;
+    size_t format = 0;
+    if (!read_format(database, &format, err) ||
+        (engine->adopt != NULL && !engine->adopt(engine, err))) {
         return false;
     }
-    /* SQLite would make it readable by all. Its other files copy this mode. */
-    int created = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    cc_close(&created);
+    if (format == CC_COUNT(migrations)) {
+        return true;
+    }
+    /* Another broker may have done it by the time that this one has its turn. */
+    CC_AUTO(cc_transaction) transaction = {0};
+    if (!cc_transaction_begin(&transaction, database, CC_COMMIT_DURABLE, err) ||
+        !read_format(database, &format, err)) {
+        return false;
+    }
+    for (; format < CC_COUNT(migrations); format++) {
+        if (!run_script(database, migrations[format], err)) {
+            return CC_FAIL_CONTEXT(err, "cannot migrate to format %zu", format + 1);
+        }
+    }
+    CC_AUTO(cc_buffer) sql = {0};
+    return cc_buffer_printf(&sql, err, "%s %zu", engine->set_format_sql, format) &&
+           run_script(database, cc_buffer_text(&sql), err) &&
+           cc_transaction_commit(&transaction, err);
+}
+
+/* With `section` NULL, the folder's file. */
+static bool open_engine(const char *folder, json_t *section, cc_database **out, cc_error *err) {
     CC_AUTO(cc_database) *database = calloc(1, sizeof *database);
     if (database == NULL) {
         return CC_FAIL_MEMORY(err);
     }
     database->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    if (sqlite3_open_v2(path.text, &database->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK ||
-        sqlite3_busy_timeout(database->db, 5000) != SQLITE_OK) {
-        return fail_database(database, err);
-    }
-    if (!migrate(database, err)) {
+    if (!(section == NULL
+              ? cc_sqlite_open(folder, &database->engine, err)
+              : cc_postgres_open(section, CC_COUNT(migrations), &database->engine, err)) ||
+        !migrate(database, err)) {
         return false;
     }
     *out = CC_MOVE(database);
     return true;
 }
 
+bool cc_database_open(const char *home, cc_database **out, cc_error *err) {
+    CC_AUTO(cc_config) config = {0};
+    if (!cc_config_read(home, &config, err)) {
+        return false;
+    }
+    json_t *section = cc_config_section(&config, "database");
+    return open_engine(home, cc_postgres_is_named(section) ? section : NULL, out, err);
+}
+
+bool cc_database_open_file(const char *folder, cc_database **out, cc_error *err) {
+    return open_engine(folder, NULL, out, err);
+}
+
 void cc_database_free(cc_database *database) {
-    if (database != NULL) {
-        for (size_t i = 0; i < CC_COUNT(database->kept); i++) {
-            (void)sqlite3_finalize(database->kept[i]);
-        }
-        (void)sqlite3_close(database->db);
-        free(database);
+    if (database != NULL && database->engine != NULL) {
+        database->engine->release(database->engine);
     }
+    free(database);
 }
 
-static int bind_value(sqlite3_stmt *statement, int index, const json_t *value) {
-    if (json_is_string(value)) {
-        return sqlite3_bind_text(statement, index, json_string_value(value), -1, SQLITE_STATIC);
-    }
-    return json_is_null(value)      ? sqlite3_bind_null(statement, index)
-           : json_is_boolean(value) ? sqlite3_bind_int(statement, index, json_is_true(value))
-           : json_is_integer(value)
-               ? sqlite3_bind_int64(statement, index, json_integer_value(value))
-               : SQLITE_MISUSE;
+bool cc_database_is_shared(const cc_database *database) {
+    return database->engine->run_aside != NULL;
 }
 
-/* SQLite numbers parameters in the order of their first use, whatever their names. */
-static bool bind_all(sqlite3_stmt *statement, const json_t *parameters, cc_error *err) {
-    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
-        const char *name = sqlite3_bind_parameter_name(statement, i);
-        size_t number = name == NULL ? 0 : strtoul(name + 1, NULL, 10);
-        if (bind_value(statement, i, json_array_get(parameters, number - 1)) != SQLITE_OK) {
-            return CC_FAIL(err, CC_ERR_INTERNAL, "a query lacks its parameter %zu", number);
-        }
-    }
-    return true;
-}
-
-static bool prepare(cc_database *database, const char *sql, sqlite3_stmt **out, cc_error *err) {
-    for (size_t i = 0; i < CC_COUNT(database->kept) && database->kept[i] != NULL; i++) {
-        if (strcmp(sqlite3_sql(database->kept[i]), sql) == 0) {
-            *out = database->kept[i];
-            return true;
-        }
-    }
-    if (sqlite3_prepare_v2(database->db, sql, -1, out, NULL) != SQLITE_OK) {
-        return fail_database(database, err);
-    }
-    (void)sqlite3_finalize(database->kept[database->oldest]);
-    database->kept[database->oldest] = *out;
-    database->oldest = (database->oldest + 1) % CC_COUNT(database->kept);
-    return true;
-}
-
-static json_t *read_row(sqlite3_stmt *statement) {
-    CC_AUTO(json_t) *row = json_object();
-    for (int i = 0; i < sqlite3_column_count(statement); i++) {
-        int type = sqlite3_column_type(statement, i);
-        json_t *value = type == SQLITE_NULL ? json_null()
-                        : type == SQLITE_INTEGER
-                            ? json_integer(sqlite3_column_int64(statement, i))
-                            : json_string((const char *)sqlite3_column_text(statement, i));
-        if (json_object_set_new(row, sqlite3_column_name(statement, i), value) != 0) {
-            return NULL;
-        }
-    }
-    return CC_MOVE(row);
-}
-
-static bool step_all(cc_database *database, sqlite3_stmt *statement, json_t *rows, cc_error *err) {
-    int status = 0;
-    while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
-        if (json_array_append_new(rows, read_row(statement)) != 0) {
-            return CC_FAIL(err, CC_ERR_MALFORMED, "state.db holds a row that cannot be read");
-        }
-    }
-    return status == SQLITE_DONE || fail_database(database, err);
-}
-
-static bool run_locked(cc_database *database, const char *sql, json_t *parameters, json_t *rows,
-                       cc_error *err) {
-    /* A full disk makes SQLite roll back by itself. What follows must not then commit alone. */
-    if (database->depth > 0 && sqlite3_get_autocommit(database->db) != 0) {
-        return CC_FAIL(err, CC_ERR_SYSTEM, "state.db: the transaction has failed");
-    }
-    sqlite3_stmt *statement = NULL;
-    if (!prepare(database, sql, &statement, err)) {
+static bool is_in_own_transaction(cc_database *database) {
+    if (pthread_mutex_trylock(&database->lock) != 0) {
         return false;
     }
-    bool ran = bind_all(statement, parameters, err) && step_all(database, statement, rows, err);
-    (void)sqlite3_reset(statement);
-    (void)sqlite3_clear_bindings(statement);
-    return ran;
+    bool inside = database->depth > 0;
+    (void)pthread_mutex_unlock(&database->lock);
+    return inside;
 }
 
-/* Not through the kept statements: this pragma acts when it is prepared. */
-static bool set_commit(cc_database *database, cc_commit commit, cc_error *err) {
-    const char *sql =
-        commit == CC_COMMIT_LAZY ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL";
-    if (database->commit != commit && !run_script(database, sql, err)) {
-        return false;
+static bool dispatch(cc_database *database, const char *sql, const json_t *parameters, json_t *rows,
+                     bool takes_turn, cc_error *err) {
+    cc_engine *engine = database->engine;
+    if (!cc_database_is_shared(database) || is_in_own_transaction(database)) {
+        (void)pthread_mutex_lock(&database->lock);
+        bool ran = engine->run(engine, sql, parameters, rows, err);
+        (void)pthread_mutex_unlock(&database->lock);
+        return ran;
     }
-    database->commit = commit;
-    return true;
+    if (!takes_turn) {
+        return engine->run_aside(engine, sql, parameters, rows, err);
+    }
+    /* A lone write takes its turn too, or it could fall between a transaction's read and write. */
+    CC_AUTO(cc_transaction) transaction = {0};
+    return cc_transaction_begin(&transaction, database, CC_COMMIT_DURABLE, err) &&
+           engine->run(engine, sql, parameters, rows, err) &&
+           cc_transaction_commit(&transaction, err);
 }
 
-bool cc_database_run(cc_database *database, const char *sql, json_t *parameters, json_t **rows,
-                     cc_error *err) {
+static bool run(cc_database *database, const char *sql, json_t *parameters, json_t **rows,
+                bool takes_turn, cc_error *err) {
     CC_AUTO(json_t) *owned = parameters;
     CC_AUTO(json_t) *result = json_array();
     if (owned == NULL || result == NULL) {
         return CC_FAIL(err, CC_ERR_USAGE, "text that is not UTF-8 cannot be stored");
     }
-    (void)pthread_mutex_lock(&database->lock);
-    bool ran = (database->depth > 0 || set_commit(database, CC_COMMIT_DURABLE, err)) &&
-               run_locked(database, sql, owned, result, err);
-    (void)pthread_mutex_unlock(&database->lock);
+    bool ran = dispatch(database, sql, owned, result, takes_turn, err);
     if (ran && rows != NULL) {
         *rows = CC_MOVE(result);
     }
     return ran;
+}
+
+bool cc_database_run(cc_database *database, const char *sql, json_t *parameters, json_t **rows,
+                     cc_error *err) {
+    return run(database, sql, parameters, rows, !cc_sql_starts_with(sql, "SELECT"), err);
+}
+
+bool cc_database_run_out_of_turn(cc_database *database, const char *sql, json_t *parameters,
+                                 json_t **rows, cc_error *err) {
+    return run(database, sql, parameters, rows, false, err);
 }
 
 bool cc_database_get(cc_database *database, const char *sql, json_t *parameters, json_t **row,
@@ -215,12 +171,28 @@ bool cc_database_get(cc_database *database, const char *sql, json_t *parameters,
     return true;
 }
 
+/* While a server is away, the threads in the queue must not each wait for it in turn. */
+static bool take_turn(cc_database *database, cc_error *err) {
+    if (!cc_database_is_shared(database)) {
+        (void)pthread_mutex_lock(&database->lock);
+        return true;
+    }
+    int64_t until_ms = cc_unix_ms() + database->engine->timeout_ms;
+    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    return pthread_mutex_timedlock(&database->lock, &until) == 0 ||
+           CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s is away or busy: no turn to write came in time",
+                   database->engine->name);
+}
+
 bool cc_transaction_begin(cc_transaction *transaction, cc_database *database, cc_commit commit,
                           cc_error *err) {
-    (void)pthread_mutex_lock(&database->lock);
-    if (database->depth > 0 ? !run_locked(database, "SAVEPOINT nested", NULL, NULL, err)
-                            : !set_commit(database, commit, err) ||
-                                  !run_locked(database, "BEGIN IMMEDIATE", NULL, NULL, err)) {
+    cc_engine *engine = database->engine;
+    cc_deadline deadline = cc_deadline_in(engine->timeout_ms);
+    if (!take_turn(database, err)) {
+        return false;
+    }
+    if (database->depth > 0 ? !engine->run(engine, "SAVEPOINT nested", NULL, NULL, err)
+                            : !engine->begin(engine, commit, deadline, err)) {
         (void)pthread_mutex_unlock(&database->lock);
         return false;
     }
@@ -236,8 +208,9 @@ static void leave(cc_transaction *transaction) {
 }
 
 bool cc_transaction_commit(cc_transaction *transaction, cc_error *err) {
-    cc_database *database = transaction->database;
-    if (!run_locked(database, database->depth > 1 ? "RELEASE nested" : "COMMIT", NULL, NULL, err)) {
+    cc_engine *engine = transaction->database->engine;
+    if (transaction->database->depth > 1 ? !engine->run(engine, "RELEASE nested", NULL, NULL, err)
+                                         : !engine->commit(engine, err)) {
         return false;
     }
     leave(transaction);
@@ -245,21 +218,34 @@ bool cc_transaction_commit(cc_transaction *transaction, cc_error *err) {
 }
 
 void cc_transaction_drop(cc_transaction *transaction) {
-    cc_database *database = transaction->database;
-    if (database != NULL) {
-        (void)sqlite3_exec(database->db,
-                           database->depth > 1 ? "ROLLBACK TO nested; RELEASE nested" : "ROLLBACK",
-                           NULL, NULL, NULL);
-        leave(transaction);
+    if (transaction->database == NULL) {
+        return;
     }
+    cc_engine *engine = transaction->database->engine;
+    cc_error ignored; /* If these fail, so does the outer transaction. */
+    if (transaction->database->depth == 1) {
+        engine->roll_back(engine);
+    } else if (engine->run(engine, "ROLLBACK TO nested", NULL, NULL, &ignored)) {
+        (void)engine->run(engine, "RELEASE nested", NULL, NULL, &ignored);
+    }
+    leave(transaction);
 }
 
 bool cc_database_scrub(cc_database *database, cc_error *err) {
+    if (cc_database_is_shared(database)) {
+        return true;
+    }
     (void)pthread_mutex_lock(&database->lock);
-    bool done = set_commit(database, CC_COMMIT_DURABLE, err) &&
-                (sqlite3_wal_checkpoint_v2(database->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL,
-                                           NULL) == SQLITE_OK ||
-                 fail_database(database, err));
+    bool done = database->engine->scrub(database->engine, err);
     (void)pthread_mutex_unlock(&database->lock);
     return done;
+}
+
+bool cc_database_exclude_others(cc_database *database, cc_error *err) {
+    return !cc_database_is_shared(database) ||
+           database->engine->exclude_others(database->engine, err);
+}
+
+bool cc_database_columns(cc_database *database, json_t **out, cc_error *err) {
+    return cc_database_run(database, database->engine->columns_sql, json_array(), out, err);
 }

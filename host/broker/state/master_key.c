@@ -96,7 +96,9 @@ bool cc_master_key_open(const char *home, bool may_create, cc_vault **out, cc_er
     }
     if (!may_create) {
         return CC_FAIL(err, CC_ERR_NOT_FOUND,
-                       "%s is missing, and state.db is sealed with it: restore it", path.text);
+                       "%s is missing, and the database is sealed with it: restore it, or copy "
+                       "it from another broker",
+                       path.text);
     }
     CC_AUTO(cc_vault) *vault = NULL;
     if (!cc_master_key_new(&(cc_key_protection){0}, &file, &vault, err) ||

@@ -127,8 +127,11 @@ bool cc_releases_open(cc_database *database, const char *name, cc_trusted_releas
 
 static bool save(cc_database *database, const json_t *entry, bool retired, cc_error *err) {
     return cc_database_run(database,
-                           "REPLACE INTO releases (name, folder, manifest_sha256, retired)"
-                           " VALUES ($1, $2, $3, $4)",
+                           "INSERT INTO releases (serial, name, folder, manifest_sha256, retired)"
+                           " VALUES ((SELECT coalesce(max(serial), 0) + 1 FROM releases),"
+                           " $1, $2, $3, $4) ON CONFLICT (name) DO UPDATE SET"
+                           " serial = excluded.serial, folder = $2, manifest_sha256 = $3,"
+                           " retired = $4",
                            json_pack("[sssi]", cc_json_text(entry, "name"),
                                      cc_json_text(entry, "folder"),
                                      cc_json_text(entry, "manifest_sha256"), retired),

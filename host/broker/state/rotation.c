@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "host/broker/state/tables.h"
 
 #define NEXT_FILE CC_MASTER_KEY_FILE ".next"
 #define DIGEST_TEXT_SIZE CC_HEX_SIZE(SHA256_DIGEST_LENGTH)
@@ -36,42 +37,31 @@ bool cc_rotation_settle(const char *home, cc_database *database, cc_error *err) 
            (unlink(next.text) == 0 || CC_FAIL_ERRNO(err, "cannot remove %s", next.text));
 }
 
-static bool reseal_row(const cc_state *state, const cc_vault *next, const char *update,
+static bool reseal_row(const cc_state *state, const cc_vault *next, const json_t *table,
                        const json_t *row, cc_rotation *counts, cc_error *err) {
     CC_AUTO(cc_buffer) sealed = {0};
+    if (cc_json_text(row, "sealed")[0] == '\0') {
+        return true;
+    }
     if (!cc_vault_reseal(state->vault, next, cc_json_text(row, "sealed"), &sealed, err)) {
         counts->damaged++;
         return err->code == CC_ERR_UNTRUSTED || err->code == CC_ERR_MALFORMED;
     }
     counts->resealed++;
-    return cc_database_run(
-        state->database, update,
-        json_pack("[sI]", cc_buffer_text(&sealed), cc_json_integer(row, "place")), NULL, err);
+    return cc_table_update(state->database, table, row, "sealed", cc_buffer_text(&sealed), err);
 }
 
-static bool reseal_table(const cc_state *state, const cc_vault *next, const char *table,
+static bool reseal_table(const cc_state *state, const cc_vault *next, const json_t *table,
                          cc_rotation *counts, cc_error *err) {
-    CC_AUTO(cc_buffer) select = {0};
-    CC_AUTO(cc_buffer) update = {0};
-    if (!cc_buffer_printf(&select, err,
-                          "SELECT rowid AS place, sealed FROM \"%s\" WHERE rowid > $1"
-                          " AND sealed <> '' ORDER BY rowid LIMIT 1",
-                          table) ||
-        !cc_buffer_printf(&update, err, "UPDATE \"%s\" SET sealed = $1 WHERE rowid = $2", table)) {
-        return false;
-    }
-    for (json_int_t place = INT64_MIN;;) {
-        CC_AUTO(json_t) *row = NULL;
-        if (!cc_database_get(state->database, cc_buffer_text(&select), json_pack("[I]", place),
-                             &row, err) ||
-            (row != NULL && !reseal_row(state, next, cc_buffer_text(&update), row, counts, err))) {
-            return CC_FAIL_CONTEXT(err, "cannot reseal the table %s", table);
+    CC_AUTO(json_t) *rows = NULL;
+    bool going = true;
+    do {
+        going = cc_table_next(state->database, table, &rows, err);
+        for (size_t i = 0; going && i < json_array_size(rows); i++) {
+            going = reseal_row(state, next, table, json_array_get(rows, i), counts, err);
         }
-        if (row == NULL) {
-            return true;
-        }
-        place = cc_json_integer(row, "place");
-    }
+    } while (going && json_array_size(rows) > 0);
+    return going || CC_FAIL_CONTEXT(err, "cannot reseal the table %s", cc_json_text(table, "name"));
 }
 
 static bool reseal_all(const cc_state *state, const cc_vault *next, const char *digest,
@@ -79,15 +69,14 @@ static bool reseal_all(const cc_state *state, const cc_vault *next, const char *
     CC_AUTO(cc_transaction) transaction = {0};
     CC_AUTO(json_t) *tables = NULL;
     if (!cc_transaction_begin(&transaction, state->database, CC_COMMIT_DURABLE, err) ||
-        !cc_database_run(state->database,
-                         "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c"
-                         " WHERE t.type = 'table' AND c.name = 'sealed'",
-                         json_array(), &tables, err)) {
+        !cc_database_exclude_others(state->database, err) ||
+        !cc_tables_describe(state->database, &tables, err)) {
         return false;
     }
     for (size_t i = 0; i < json_array_size(tables); i++) {
-        if (!reseal_table(state, next, cc_json_text(json_array_get(tables, i), "name"), counts,
-                          err)) {
+        const json_t *table = json_array_get(tables, i);
+        if (cc_table_has_column(table, "sealed") &&
+            !reseal_table(state, next, table, counts, err)) {
             return false;
         }
     }

@@ -45,7 +45,10 @@ bool cc_state_key(const cc_state *state, const char *name, cc_secret **out, cc_e
 static bool open_ca(cc_state *state, cc_error *err) {
     CC_AUTO(cc_secret) *seed = NULL;
     if (!cc_state_key(state, "ca", &seed, err)) {
-        return CC_FAIL_CONTEXT(err, "cannot open the deployment's key");
+        return CC_FAIL_CONTEXT(err, "cannot open the deployment's key%s",
+                               cc_database_is_shared(state->database)
+                                   ? " (every broker needs the same master.key)"
+                                   : "");
     }
     cc_bytes bytes = cc_secret_bytes(seed);
     state->ca = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, bytes.data, bytes.len);
