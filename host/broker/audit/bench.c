@@ -53,7 +53,7 @@ static bool sample(const cc_state *state, json_t *samples, cc_error *err) {
 
 static bool measure(const char *folder, json_t *samples, cc_error *err) {
     CC_AUTO(cc_state) state = {0};
-    bool going = cc_state_open(folder, &state, err) && write_batch(&state, 0, err) &&
+    bool going = cc_state_open_file(folder, &state, err) && write_batch(&state, 0, err) &&
                  sample(&state, json_object_get(samples, "floor"), err);
     for (int first = BATCH; going && first < EVENTS; first += BATCH) {
         going = write_batch(&state, first, err);

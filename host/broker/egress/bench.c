@@ -104,7 +104,8 @@ static bool open_broker(bench *self, const char *folder, cc_error *err) {
     cc_broker *broker = &self->broker;
     CC_AUTO(json_t) *settings = NULL;
     cc_path ca;
-    return cc_metrics_new(&broker->metrics, err) && cc_state_open(folder, &broker->state, err) &&
+    return cc_metrics_new(&broker->metrics, err) &&
+           cc_state_open_file(folder, &broker->state, err) &&
            cc_authority_open(&self->authority, &broker->state, "server", err) &&
            cc_path_format(&ca, err, "%s/ca.pem", folder) &&
            cc_file_replace(ca.text, cc_buffer_bytes(&self->authority.pem), 0600, err) &&

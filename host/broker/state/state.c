@@ -56,10 +56,11 @@ static bool open_ca(cc_state *state, cc_error *err) {
            CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "the deployment's key is damaged");
 }
 
-bool cc_state_open(const char *home, cc_state *out, cc_error *err) {
+static bool open_with(__typeof__(cc_database_open) *open_database, const char *home, cc_state *out,
+                      cc_error *err) {
     CC_AUTO(cc_state) state = {0};
     CC_AUTO(json_t) *ca = NULL;
-    if (!cc_database_open(home, &state.database, err) ||
+    if (!open_database(home, &state.database, err) ||
         !cc_rotation_settle(home, state.database, err) ||
         !find_key(state.database, "ca", &ca, err) ||
         !cc_master_key_open(home, ca == NULL, &state.vault, err) || !open_ca(&state, err)) {
@@ -67,6 +68,14 @@ bool cc_state_open(const char *home, cc_state *out, cc_error *err) {
     }
     *out = (cc_state){CC_MOVE(state.database), CC_MOVE(state.vault), CC_MOVE(state.ca)};
     return true;
+}
+
+bool cc_state_open(const char *home, cc_state *out, cc_error *err) {
+    return open_with(cc_database_open, home, out, err);
+}
+
+bool cc_state_open_file(const char *folder, cc_state *out, cc_error *err) {
+    return open_with(cc_database_open_file, folder, out, err);
 }
 
 void cc_state_drop(cc_state *state) {

@@ -15,6 +15,9 @@ typedef struct {
 
 /* Makes what is missing in a new home. The caller holds the home's lock. */
 CC_MUST_USE bool cc_state_open(const char *home, cc_state *out, cc_error *err);
+
+/* The same for the folder's state.db, whatever the settings say. */
+CC_MUST_USE bool cc_state_open_file(const char *folder, cc_state *out, cc_error *err);
 void cc_state_drop(cc_state *state);
 
 /* A random key of the deployment's, of CC_STATE_KEY_SIZE bytes, made at its first use. */

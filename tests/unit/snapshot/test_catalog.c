@@ -165,9 +165,10 @@ static void the_key_goes_with_the_last_snapshot(void **fixture_state) {
     whole_save(f, &state, "b", NULL, &second);
     ASSERT_OK(cc_database_get(state.database, "SELECT * FROM lineages", json_array(), &row, &err));
     ASSERT_OK(cc_catalog_unlist(&state, first.draft.id, &err));
-    assert_true(database_files_hold(f, cc_json_text(row, "sealed")));
+    bool is_file = !cc_database_is_shared(state.database);
+    assert_true(!is_file || database_files_hold(f, cc_json_text(row, "sealed")));
     ASSERT_OK(cc_catalog_release(&state, "b", &err));
-    assert_false(database_files_hold(f, cc_json_text(row, "sealed")));
+    assert_false(is_file && database_files_hold(f, cc_json_text(row, "sealed")));
     ASSERT_FAILS(cc_catalog_seal(&state, "line", &seal, &err), CC_ERR_NOT_FOUND, "not found");
 }
 
