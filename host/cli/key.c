@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/text.h"
 #include "host/cli/team.h"
 
 static const char help[] =
@@ -19,24 +18,10 @@ static const char help[] =
     "\n"
     "Example: export E2B_API_KEY=$(cc-sandbox key create --label laptop --expires 90d)\n";
 
-static bool parse_life(const char *text, json_t **seconds, cc_error *err) {
-    static const char units[] = "smhd";
-    static const json_int_t unit_s[] = {1, 60, 3600, 86400};
-    char digits[16];
-    int len = (int)strspn(text, "0123456789");
-    const char *unit = strlen(text + len) == 1 ? strchr(units, text[len]) : NULL;
-    uint64_t count = 0;
-    (void)snprintf(digits, sizeof digits, "%.*s", len, text);
-    if (unit == NULL || !cc_number_parse(digits, "--expires", 1, UINT32_MAX, &count, err)) {
-        return CC_FAIL(err, CC_ERR_USAGE, "--expires is such as 90d, 12h, 30m or 45s");
-    }
-    return cc_json_pack(seconds, err, "I", (json_int_t)count * unit_s[unit - units]);
-}
-
 static bool create(const cc_team_arguments *given, cc_error *err) {
     CC_AUTO(json_t) *reply = NULL;
     json_t *life_s = NULL;
-    if ((given->expires != NULL && !parse_life(given->expires, &life_s, err)) ||
+    if ((given->expires != NULL && !cc_parse_duration(given->expires, "--expires", &life_s, err)) ||
         !cc_team_call(given, "POST", "/api-keys",
                       json_pack("{s:s*, s:s*, s:o*}", "user", given->user, "label", given->label,
                                 "expiresIn", life_s),

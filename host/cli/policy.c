@@ -1,4 +1,4 @@
-/* cc-sandbox policy: set, show, rm, ls, explain, suggest. */
+/* cc-sandbox policy: set, show, rm, ls, explain, suggest, grant, grants, revoke. */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,20 +6,30 @@
 #include "host/cli/embedded.h"
 #include "host/cli/json_file.h"
 #include "host/cli/query.h"
+#include "host/cli/sandbox_options.h"
+#include "host/cli/team.h"
 
 static const char help[] =
     "Usage: cc-sandbox policy set FILE | show | rm   [--user NAME | --image NAME] [--tenant NAME]\n"
     "       cc-sandbox policy ls [--json] [--tenant NAME]\n"
     "       cc-sandbox policy explain [METHOD] URL|HOST:PORT [--sandbox ID] [--user NAME]\n"
     "                                 [--image NAME] [--secret NAME] [--address IP] [--json]\n"
+    "       cc-sandbox policy explain --tool SERVER/TOOL [ARGUMENTS] [the same options]\n"
     "       cc-sandbox policy suggest [SANDBOX] [--json]\n"
-    "A sandbox may do what its tenant's, its user's and its image's policy all allow; --allow can\n"
-    "only narrow that. Without --user or --image, the policy is the tenant's. A file looks like:\n"
+    "       cc-sandbox policy grant --sandbox ID | --user NAME  --for TIME [--reason TEXT]\n"
+    "                               [--allow HOST]... [--tool SERVER/TOOL]... [--json]\n"
+    "       cc-sandbox policy grants [--json] | revoke GRANT\n"
+    "A sandbox may do what its tenant's, its user's and its image's policy all allow; --allow and\n"
+    "--tool only narrow that. Without --user or --image, the policy is the tenant's. A file:\n"
     "  {\"network\": {\"allow\": [\"*.npmjs.org\", {\"host\": \"github.com\", \"methods\": "
-    "[\"GET\"]}]}}\n"
+    "[\"GET\"]}]},\n"
+    "   \"tools\": {\"allow\": [\"git/*\", {\"tool\": \"git/push\", \"approval\": true}]}}\n"
     "`explain` says which rule decides, and exits with 1 for a denial. It resolves no name.\n"
     "`suggest` prints the rules that a sandbox lacked (by default the last one that was denied\n"
     "something). The agent chose them: read each one before you set it.\n"
+    "`grant` widens a sandbox's or a user's rights for a time, such as 15m, and at most 24h. It "
+    "is\n"
+    "for the broker's own user or an approver key, and never goes past the tenant's policy.\n"
     "\n"
     "Example: cc-sandbox policy explain POST https://api.github.com/repos/acme/app/pulls\n";
 
@@ -31,6 +41,11 @@ enum {
     SANDBOX,
     SECRET,
     ADDRESS,
+    TOOL,
+    QUESTION_COUNT, /* Those before it are members of a question for `explain`. */
+    LIFE = QUESTION_COUNT,
+    REASON,
+    ALLOW,
     VALUE_COUNT
 };
 
@@ -38,11 +53,14 @@ static const struct option known[] = {
     {"tenant", required_argument, NULL, TENANT}, {"user", required_argument, NULL, USER},
     {"image", required_argument, NULL, IMAGE},   {"sandbox", required_argument, NULL, SANDBOX},
     {"secret", required_argument, NULL, SECRET}, {"address", required_argument, NULL, ADDRESS},
+    {"tool", required_argument, NULL, TOOL},     {"for", required_argument, NULL, LIFE},
+    {"reason", required_argument, NULL, REASON}, {"allow", required_argument, NULL, ALLOW},
     {"json", no_argument, NULL, VALUE_COUNT},    {0},
 };
 
 typedef struct {
     const char *values[VALUE_COUNT];
+    json_t *rules; /* Each --allow and --tool, as a grant has them. */
     bool as_json;
     char **words; /* After the action. */
     int word_count;
@@ -109,13 +127,29 @@ static bool list(const arguments *given, cc_error *err) {
     return !given->as_json || cc_print_json(policies, err);
 }
 
+/* The words are a tool's arguments, or else a method and a URL. */
+static bool set_words(const arguments *given, json_t *question, cc_error *err) {
+    bool is_tool = given->values[TOOL] != NULL;
+    json_t *parsed = NULL;
+    if (given->word_count == (is_tool ? 2 : 0)) {
+        return CC_FAIL(
+            err, CC_ERR_USAGE,
+            "explain takes [METHOD] URL, or --tool and its arguments as one JSON object");
+    }
+    if (is_tool) {
+        return given->word_count == 0 ||
+               (cc_json_parse(cc_bytes_of_text(given->words[0]), "ARGUMENTS", &parsed, err) &&
+                (json_object_set_new(question, "arguments", parsed) == 0 || CC_FAIL_MEMORY(err)));
+    }
+    return cc_set_text(question, "target", given->words[given->word_count - 1], "the URL", err) &&
+           (given->word_count == 1 ||
+            cc_set_text(question, "method", given->words[0], "the method", err));
+}
+
 static bool explain(const arguments *given, cc_error *err) {
     CC_AUTO(json_t) *question = json_object();
-    bool made =
-        cc_set_text(question, "target", given->words[given->word_count - 1], "the URL", err) &&
-        (given->word_count == 1 ||
-         cc_set_text(question, "method", given->words[0], "the method", err));
-    for (size_t i = 0; made && i < VALUE_COUNT; i++) {
+    bool made = set_words(given, question, err);
+    for (size_t i = 0; made && i < QUESTION_COUNT; i++) {
         made = given->values[i] == NULL ||
                cc_set_text(question, known[i].name, given->values[i], "an option", err);
     }
@@ -138,9 +172,12 @@ static bool explain(const arguments *given, cc_error *err) {
     if (!json_is_true(json_object_get(answer, "allowed"))) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED, "it would be denied");
     }
-    cc_say("it would be allowed%s", json_is_true(json_object_get(answer, "inspected"))
-                                        ? ", and the broker would read and check each request"
-                                        : "");
+    bool is_read =
+        given->values[TOOL] == NULL && json_is_true(json_object_get(answer, "inspected"));
+    cc_say("it would be allowed%s", json_is_true(json_object_get(answer, "approval"))
+                                        ? ", once a person approves it"
+                                    : is_read ? ", and the broker would read and check each request"
+                                              : "");
     return true;
 }
 
@@ -163,21 +200,82 @@ static bool suggest(const arguments *given, cc_error *err) {
     return cc_print_json(json_object_get(suggestion, "policy"), err);
 }
 
+static bool grant(const arguments *given, cc_error *err) {
+    const char *sandbox = given->values[SANDBOX];
+    const char *user = given->values[USER];
+    if ((sandbox == NULL) == (user == NULL) || given->values[IMAGE] != NULL ||
+        given->values[LIFE] == NULL) {
+        return CC_FAIL(err, CC_ERR_USAGE, "a grant needs --for, and either --sandbox or --user");
+    }
+    json_t *life_s = NULL;
+    CC_AUTO(cc_client) *client = NULL;
+    CC_AUTO(cc_buffer) path = {0};
+    CC_AUTO(json_t) *made = NULL;
+    if (!cc_parse_duration(given->values[LIFE], "--for", &life_s, err) ||
+        !(json_object_set_new(given->rules, "expiresIn", life_s) == 0 || CC_FAIL_MEMORY(err)) ||
+        !cc_set_text(given->rules, "reason", given->values[REASON] ?: "", "--reason", err) ||
+        !cc_buffer_printf(&path, err, "/%s/%%s/grants", user ? "policies/users" : "sandboxes") ||
+        !cc_query_add(&path, "tenant", given->values[TENANT], err) ||
+        !cc_embedded_connect(&client, err) ||
+        !cc_client_call(client, "POST", cc_buffer_text(&path), user ?: sandbox,
+                        json_incref(given->rules), &made, err)) {
+        return false;
+    }
+    cc_say("granted until %s", cc_json_text(made, "expiresAt"));
+    return given->as_json ? cc_print_json(made, err)
+                          : cc_print_line(err, "%s", cc_json_text(made, "id"));
+}
+
+static bool list_grants(const arguments *given, cc_error *err) {
+    CC_AUTO(json_t) *grants = NULL;
+    if (!get("/policies/grants", "tenant", given->values[TENANT], &grants, err)) {
+        return false;
+    }
+    for (size_t i = 0; !given->as_json && i < json_array_size(grants); i++) {
+        const json_t *each = json_array_get(grants, i);
+        CC_AUTO_FREE char *hosts = json_dumps(json_object_get(each, "allow"), 0);
+        CC_AUTO_FREE char *tools = json_dumps(json_object_get(each, "tools"), 0);
+        if (!cc_print_line(err, "%s  %s %s  until %s  by %s  %s%s", cc_json_text(each, "id"),
+                           cc_json_text(each, "scope"), cc_json_text(each, "name"),
+                           cc_json_text(each, "expiresAt"), cc_json_text(each, "grantedBy"),
+                           hosts ?: "", tools ?: "")) {
+            return false;
+        }
+    }
+    return !given->as_json || cc_print_json(grants, err);
+}
+
+static bool revoke_grant(const arguments *given, cc_error *err) {
+    cc_team_arguments asked = {
+        .words = given->words, .json = given->as_json, .tenant = given->values[TENANT]};
+    return cc_team_remove(&asked, "/policies/grants/%s", err);
+}
+
 static const struct {
     const char *name;
     int fewest_words;
     int most_words;
     bool (*run)(const arguments *given, cc_error *err);
 } actions[] = {
-    {"set", 1, 1, set},         {"show", 0, 0, show}, {"rm", 0, 0, remove_policy},
-    {"ls", 0, 0, list},         {"list", 0, 0, list}, {"explain", 1, 2, explain},
+    {"set", 1, 1, set},
+    {"show", 0, 0, show},
+    {"rm", 0, 0, remove_policy},
+    {"ls", 0, 0, list},
+    {"list", 0, 0, list},
+    {"explain", 0, 2, explain},
     {"suggest", 0, 1, suggest},
+    {"grant", 0, 0, grant},
+    {"grants", 0, 0, list_grants},
+    {"revoke", 1, 1, revoke_grant},
 };
 
 static bool dispatch(int argc, char **argv, cc_error *err) {
-    arguments given = {0};
+    CC_AUTO(json_t) *rules = json_object();
+    arguments given = {.rules = rules};
     for (int option; (option = cc_next_option(argc, argv, ":", known, err)) != -1;) {
-        if (option == '?') {
+        if (option == '?' ||
+            (option == ALLOW && !cc_add_rule(rules, "allow", optarg, "--allow", err)) ||
+            (option == TOOL && !cc_add_rule(rules, "tools", optarg, "--tool", err))) {
             return false;
         }
         given.as_json |= option == VALUE_COUNT;
@@ -195,7 +293,8 @@ static bool dispatch(int argc, char **argv, cc_error *err) {
         }
     }
     return CC_FAIL(err, CC_ERR_USAGE,
-                   "usage: cc-sandbox policy set FILE | show | rm | ls | explain URL | suggest");
+                   "usage: cc-sandbox policy set FILE | show | rm | ls | explain URL | suggest | "
+                   "grant | grants | revoke GRANT");
 }
 
 int cc_command_policy(int argc, char **argv) {

@@ -113,3 +113,17 @@ bool cc_team_print(const cc_team_arguments *arguments, json_t *reply, const char
     }
     return fflush(stdout) == 0 || CC_FAIL_ERRNO(err, "cannot write to standard output");
 }
+
+bool cc_parse_duration(const char *text, const char *what, json_t **seconds, cc_error *err) {
+    static const char units[] = "smhd";
+    static const json_int_t unit_s[] = {1, 60, 3600, 86400};
+    char digits[16];
+    int len = (int)strspn(text, "0123456789");
+    const char *unit = strlen(text + len) == 1 ? strchr(units, text[len]) : NULL;
+    uint64_t count = 0;
+    (void)snprintf(digits, sizeof digits, "%.*s", len, text);
+    if (unit == NULL || !cc_number_parse(digits, what, 1, UINT32_MAX, &count, err)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "%s is such as 90d, 12h, 30m or 45s", what);
+    }
+    return cc_json_pack(seconds, err, "I", (json_int_t)count * unit_s[unit - units]);
+}

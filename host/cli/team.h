@@ -37,4 +37,8 @@ CC_MUST_USE bool cc_team_remove(const cc_team_arguments *arguments, const char *
 CC_MUST_USE bool cc_team_print(const cc_team_arguments *arguments, json_t *reply,
                                const char *const *columns, cc_error *err);
 
+/* Reads a number and one of s, m, h and d, which a user typed as `what`. */
+CC_MUST_USE bool cc_parse_duration(const char *text, const char *what, json_t **seconds,
+                                   cc_error *err);
+
 #endif

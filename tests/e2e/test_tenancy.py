@@ -74,7 +74,10 @@ class Tenancy(TeamCase):
             "templates": snapshot["snapshotID"], "snapshots": snapshot["snapshotID"],
             "secrets": "HERS", "secret": "HERS", "images": "her-image",
             "users": "alice", "user": "alice", "tenants": "acme", "tenant": "acme",
-            "api-keys": cls.made("POST", "/api-keys", {"label": MARK})["id"], "releases": "any"}
+            "api-keys": cls.made("POST", "/api-keys", {"label": MARK})["id"], "releases": "any",
+            "grants": json.loads(cls.home.cli(
+                "policy", "grant", "--tenant", "acme", "--user", "alice", "--for", "1h", "--allow",
+                f"{MARK}.example", "--json"))["id"]}
         cls.before = cls.view()
 
     @classmethod

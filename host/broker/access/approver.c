@@ -17,6 +17,12 @@ static const char *const routes[][2] = {
 
     {"GET", "/audit"},
 
+    {"POST", "/policies/explain"},
+    {"GET", "/policies/grants"},
+    {"DELETE", "/policies/grants/*"},
+    {"POST", "/policies/users/*/grants"},
+    {"POST", "/sandboxes/*/grants"},
+
     {"GET", "/approvals"},
     {"GET", "/approvals/*"},
     {"POST", "/approvals/*/approve"},

@@ -5,6 +5,7 @@
 
 #include "host/broker/policy/names.h"
 #include "host/broker/policy/rights.h"
+#include "host/broker/policy/tool_rules.h"
 
 CC_DEFINE_DROP(CURLU, curl_url_cleanup)
 
@@ -50,20 +51,19 @@ static bool add_check(json_t *answer, const char *name, bool allowed, const char
            CC_FAIL_MEMORY(err);
 }
 
-static bool explain_layer(const cc_rights *rights, cc_layer layer, const cc_destination *to,
+/* `refusal` is NULL if the layer allows it. */
+static bool explain_layer(cc_layer layer, bool is_set, const cc_error *refusal, json_t *rule,
                           json_t *answer, cc_error *err) {
-    bool inspect = false;
-    json_t *rule = NULL;
-    cc_error said;
-    bool allowed = cc_layer_check_network(rights, layer, to, &inspect, &rule, &said);
     CC_AUTO_FREE char *text = json_dumps(rule, 0);
-    if (allowed && text == NULL) {
-        cc_error_set(&said, CC_ERR_INTERNAL, "%s",
-                     rights->layers[layer] == NULL ? "sets no limit" : "does not deny it");
-    } else if (allowed) {
+    cc_error said;
+    if (refusal != NULL) {
+        said = *refusal;
+    } else if (text == NULL) {
+        cc_error_set(&said, CC_ERR_INTERNAL, "%s", is_set ? "does not deny it" : "sets no limit");
+    } else {
         cc_error_set(&said, CC_ERR_INTERNAL, "allows it by the rule %s", text);
     }
-    return add_check(answer, cc_layer_name(layer), allowed, said.message, rule, err);
+    return add_check(answer, cc_layer_name(layer), refusal == NULL, said.message, rule, err);
 }
 
 static bool explain_name(const cc_rights *rights, const char *kind, const char *name,
@@ -74,8 +74,8 @@ static bool explain_name(const cc_rights *rights, const char *kind, const char *
            add_check(answer, kind, check(rights, name, &said), said.message, NULL, err);
 }
 
-bool cc_policy_explain(const cc_rights *rights, const cc_question *question, json_t **out,
-                       cc_error *err) {
+static bool explain_target(const cc_rights *rights, const cc_question *question, json_t *answer,
+                           cc_error *err) {
     CC_AUTO(target) parsed = {0};
     cc_address address;
     if (!read_target(question, &parsed, err)) {
@@ -84,23 +84,64 @@ bool cc_policy_explain(const cc_rights *rights, const cc_question *question, jso
     if (question->address != NULL && !cc_address_parse(question->address, &address)) {
         return CC_FAIL(err, CC_ERR_USAGE, "\"%.60s\" is not an IP address", question->address);
     }
-    cc_destination to = {.host = parsed.host,
-                         .port = parsed.port,
-                         .address = question->address == NULL ? NULL : &address};
+    bool has_address = question->address != NULL || cc_address_parse(parsed.host, &address);
+    cc_destination to = {
+        .host = parsed.host, .port = parsed.port, .address = has_address ? &address : NULL};
     bool inspect = false;
-    cc_error ignored;
-    CC_AUTO(json_t) *answer = NULL;
-    bool made =
-        cc_json_pack(&answer, err, "{s:b, s:b, s:[]}", "allowed", true, "inspected",
-                     cc_rights_check_network(rights, &to, &inspect, &ignored) && inspect, "checks");
+    cc_error said;
+    bool inspected = cc_rights_check_network(rights, &to, &inspect, &said) && inspect;
     if (parsed.path.len > 0) {
         to.method = question->method == NULL ? "GET" : question->method;
         to.path = cc_buffer_text(&parsed.path);
     }
-    for (cc_layer layer = 0; made && layer < CC_LAYER_COUNT; layer++) {
-        made = explain_layer(rights, layer, &to, answer, err);
+    for (cc_layer layer = 0; layer < CC_LAYER_COUNT; layer++) {
+        json_t *rule = NULL;
+        bool allowed = cc_layer_check_network(rights, layer, &to, &inspect, &rule, &said);
+        if (!explain_layer(layer, rights->layers[layer] != NULL, allowed ? NULL : &said, rule,
+                           answer, err)) {
+            return false;
+        }
     }
-    if (!made ||
+    return json_object_update_new(answer,
+                                  json_pack("{s:b, s:b}", "inspected", inspected, "approval",
+                                            cc_rights_need_approval(rights, &to))) == 0 ||
+           CC_FAIL_MEMORY(err);
+}
+
+static bool explain_tool(const cc_rights *rights, const cc_tool_use *use, json_t *answer,
+                         cc_error *err) {
+    CC_AUTO(cc_tool_terms) terms = {0};
+    if (!cc_tool_name_is_plain(use->name)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "name one tool, as SERVER/TOOL");
+    }
+    if (!cc_tool_terms_begin(rights, use, &terms, err)) {
+        return false;
+    }
+    for (cc_layer layer = 0; layer <= CC_LAYER_SERVER; layer++) {
+        json_t *rule = NULL;
+        cc_error said;
+        bool is_set =
+            (layer == CC_LAYER_SERVER ? use->server_rules : rights->layers[layer]) != NULL;
+        bool allowed = cc_layer_check_tool(rights, layer, use, &terms, &rule, &said);
+        if (!explain_layer(layer, is_set, allowed ? NULL : &said, rule, answer, err)) {
+            return false;
+        }
+    }
+    return json_object_update_new(answer,
+                                  json_pack("{s:b, s:b, s:O}", "inspected", true, "approval",
+                                            terms.approval, "arguments", terms.arguments)) == 0 ||
+           CC_FAIL_MEMORY(err);
+}
+
+bool cc_policy_explain(const cc_rights *rights, const cc_question *question, json_t **out,
+                       cc_error *err) {
+    if ((question->target == NULL) == (question->tool.name == NULL)) {
+        return CC_FAIL(err, CC_ERR_USAGE, "ask about either a target or a tool");
+    }
+    CC_AUTO(json_t) *answer = NULL;
+    if (!cc_json_pack(&answer, err, "{s:b, s:[]}", "allowed", true, "checks") ||
+        !(question->target != NULL ? explain_target(rights, question, answer, err)
+                                   : explain_tool(rights, &question->tool, answer, err)) ||
         !explain_name(rights, "images", question->image, cc_rights_check_image, answer, err) ||
         !explain_name(rights, "secrets", question->secret, cc_rights_check_secret, answer, err)) {
         return false;

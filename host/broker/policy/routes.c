@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "host/broker/access/accounts.h"
-#include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/egress/transforms.h"
 #include "host/broker/policy/document.h"
 #include "host/broker/policy/explain.h"
 #include "host/broker/policy/names.h"
+#include "host/broker/policy/routes.h"
 #include "host/broker/policy/store.h"
 #include "host/broker/policy/suggest.h"
 
@@ -15,9 +15,8 @@ static cc_database *database_of(const cc_exchange *exchange) {
     return exchange->broker->state.database;
 }
 
-/* The caller's, unless an operator names another. */
-static bool choose_tenant(const cc_exchange *exchange, const char *named, const char **out,
-                          cc_error *err) {
+bool cc_policy_choose_tenant(const cc_exchange *exchange, const char *named, const char **out,
+                             cc_error *err) {
     *out = named == NULL ? exchange->caller.tenant : named;
     if (strcmp(*out, exchange->caller.tenant) == 0) {
         return true;
@@ -37,7 +36,8 @@ static bool check_own(const cc_exchange *exchange, const char *user, cc_error *e
 static bool read_key(const cc_exchange *exchange, cc_layer layer, cc_policy_key *out,
                      cc_error *err) {
     *out = (cc_policy_key){.layer = layer, .name = layer == CC_LAYER_TENANT ? "" : exchange->name};
-    return choose_tenant(exchange, cc_exchange_query(exchange, "tenant"), &out->tenant, err) &&
+    return cc_policy_choose_tenant(exchange, cc_exchange_query(exchange, "tenant"), &out->tenant,
+                                   err) &&
            (layer != CC_LAYER_USER || check_own(exchange, out->name, err));
 }
 
@@ -162,7 +162,7 @@ static bool serve_image(cc_exchange *exchange, cc_error *err) {
 static bool list(cc_exchange *exchange, cc_error *err) {
     const char *tenant = NULL;
     json_t *policies = NULL;
-    return choose_tenant(exchange, cc_exchange_query(exchange, "tenant"), &tenant, err) &&
+    return cc_policy_choose_tenant(exchange, cc_exchange_query(exchange, "tenant"), &tenant, err) &&
            cc_policy_list(database_of(exchange), tenant, &policies, err) &&
            cc_reply_json(exchange, 200, policies, err);
 }
@@ -174,11 +174,13 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
     const char *tenant = NULL;
     const char *id = NULL;
     if (!cc_exchange_json(exchange, &body, err) ||
-        !cc_json_unpack(body, "the question", err, "{s:s, s?s, s?s, s?s, s?s, s?s, s?s, s?s !}",
-                        "target", &question.target, "method", &question.method, "address",
+        !cc_json_unpack(body, "the question", err,
+                        "{s?s, s?s, s?o, s?s, s?s, s?s, s?s, s?s, s?s, s?s !}", "target",
+                        &question.target, "tool", &question.tool.name, "arguments",
+                        &question.tool.arguments, "method", &question.method, "address",
                         &question.address, "secret", &question.secret, "image", &subject.image,
                         "user", &subject.user, "tenant", &tenant, "sandbox", &id) ||
-        !choose_tenant(exchange, tenant, &subject.tenant, err) ||
+        !cc_policy_choose_tenant(exchange, tenant, &subject.tenant, err) ||
         !check_own(exchange, subject.user, err) ||
         (id != NULL &&
          !cc_registry_find(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
