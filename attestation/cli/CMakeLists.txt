@@ -6,6 +6,7 @@ target_sources(cc-verify PRIVATE
     manifest.c
     measure.c
     options.c
+    receipt.c
     show.c
     verify.c
 )

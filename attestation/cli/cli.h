@@ -18,6 +18,7 @@ int cc_cli_measure(int argc, char **argv);
 int cc_cli_manifest(int argc, char **argv);
 int cc_cli_bench(int argc, char **argv);
 int cc_cli_fetch(int argc, char **argv);
+int cc_cli_receipt(int argc, char **argv);
 
 /* Prints "cc-verify: MESSAGE" to standard error. Returns CC_EXIT_UNREACHABLE for a service that
  * could not be reached, and `status` otherwise. */
@@ -74,6 +75,10 @@ typedef struct {
 CC_MUST_USE bool cc_cli_inputs_load(const cc_cli_options *options, cc_cli_inputs *out,
                                     cc_error *err);
 void cc_cli_inputs_drop(cc_cli_inputs *inputs);
+
+/* Just the policy and the time. */
+CC_MUST_USE bool cc_cli_load_policy(const cc_cli_options *options, cc_cli_inputs *out,
+                                    cc_error *err);
 
 /* Just the verifier. The caller frees *out, even after a failure. */
 CC_MUST_USE bool cc_cli_load_verifier(const cc_cli_options *options, cc_verifier **out,

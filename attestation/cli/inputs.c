@@ -60,7 +60,7 @@ static bool allow_each(cc_policy *policy, const cc_cli_list *lists,
     return true;
 }
 
-static bool load_policy(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
+bool cc_cli_load_policy(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
     out->at = time(NULL);
     if (o->at != NULL && !cc_time_parse(o->at, "the time", &out->at, err)) {
         return as_usage(err, "--at");
@@ -112,7 +112,7 @@ static bool load_event_log(cc_request *request, const char *path, cc_error *err)
 }
 
 bool cc_cli_inputs_load(const cc_cli_options *o, cc_cli_inputs *out, cc_error *err) {
-    return load_policy(o, out, err) && cc_cli_load_verifier(o, &out->verifier, err) &&
+    return cc_cli_load_policy(o, out, err) && cc_cli_load_verifier(o, &out->verifier, err) &&
            cc_request_load(o->evidence, &out->request, err) &&
            (o->event_log == NULL || load_event_log(out->request, o->event_log, err));
 }

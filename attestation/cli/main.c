@@ -13,6 +13,7 @@ static const struct {
     {"measure", cc_cli_measure, "compute from a guest's files what its evidence will say"},
     {"manifest", cc_cli_manifest, "write or check the manifest of a release"},
     {"fetch", cc_cli_fetch, "save the collateral that evidence needs, for use offline"},
+    {"receipt", cc_cli_receipt, "check a sandbox's signed receipt offline, and show its timeline"},
     {"bench", cc_cli_bench, "time a verification beside its bare signature checks"},
 };
 

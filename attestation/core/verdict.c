@@ -54,6 +54,7 @@ void cc_verdict_free(cc_verdict *verdict) {
         json_decref(verdict->claims);
         json_decref(verdict->warnings);
         json_decref(verdict->strings);
+        cc_pool_free(verdict->fetched);
         free(verdict);
     }
 }

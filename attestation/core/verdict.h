@@ -18,7 +18,8 @@ struct cc_verdict {
     size_t check_count;
     json_t *claims;
     json_t *warnings;
-    json_t *strings; /* Owns the text of the checks. */
+    json_t *strings;  /* Owns the text of the checks. */
+    cc_pool *fetched; /* What the services gave for it, or NULL. */
 };
 
 CC_MUST_USE bool cc_verdict_new(cc_verdict **out, cc_error *err);

@@ -155,6 +155,7 @@ static bool conclude(cc_appraisal *appraisal, bool passed, cc_verdict **out, cc_
         return CC_FAIL(err, CC_ERR_SYSTEM, "no room to record the verdict");
     }
     const char *summary = summary_of_accept(appraisal);
+    verdict->fetched = CC_MOVE(appraisal->fetched);
     *out = CC_MOVE(appraisal->verdict);
     if (verdict->failed != NULL) {
         cc_code code = verdict->reason == CC_REASON_MALFORMED ? CC_ERR_MALFORMED : CC_ERR_UNTRUSTED;

@@ -28,6 +28,7 @@ static const struct {
     {"snapshot", cc_command_snapshot, "make, list, remove and roll back to snapshots"},
     {"policy", cc_command_policy, "say what sandboxes may reach and use"},
     {"audit", cc_command_audit, "search and verify the audit log"},
+    {"receipt", cc_command_receipt, "get the signed record of a sandbox's session"},
     {"login", cc_command_login, "use a team's broker"},
     {"logout", cc_command_logout, "go back to the embedded broker"},
     {"tenant", cc_command_tenant, "add tenants, and set their quotas"},

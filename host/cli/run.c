@@ -4,6 +4,7 @@
 
 #include "common/io.h"
 #include "host/cli/command.h"
+#include "host/cli/receipt.h"
 #include "host/cli/report.h"
 #include "host/cli/sandbox_options.h"
 #include "host/cli/workspace/workspace.h"
@@ -21,6 +22,7 @@ static const char help[] =
     "  --apply                    apply the patch without asking\n"
     "  --timeout SECONDS          end the command this long after the sandbox is up\n"
     "  -v, --verbose              show each check of the attestation\n"
+    "  --receipt FILE             save the signed receipt when the sandbox has ended\n"
     "  --guest-log FILE           save the guest's kernel log when the command "
     "ends\n" CC_COMMAND_HELP CC_SANDBOX_HELP "\n"
     "Example: cc-sandbox run --tee sim --workspace . --allow registry.npmjs.org -- npm install\n";
@@ -31,6 +33,7 @@ enum {
     OPTION_PATCH,
     OPTION_APPLY,
     OPTION_GUEST_LOG,
+    OPTION_RECEIPT,
 };
 
 typedef struct {
@@ -38,6 +41,7 @@ typedef struct {
     cc_command command;
     cc_workspace workspace;
     const char *guest_log;
+    const char *receipt;
     bool verbose;
     bool help;
     cc_session session;
@@ -60,6 +64,9 @@ static bool apply_option(run *self, int option, cc_error *err) {
     case OPTION_GUEST_LOG:
         self->guest_log = optarg;
         return true;
+    case OPTION_RECEIPT:
+        self->receipt = optarg;
+        return cc_receipt_check_path(optarg, err);
     case OPTION_WORKSPACE:
         self->workspace.folder = optarg;
         return true;
@@ -86,6 +93,7 @@ static bool parse(run *self, int argc, char **argv, cc_error *err) {
         {"patch", required_argument, NULL, OPTION_PATCH},
         {"apply", no_argument, NULL, OPTION_APPLY},
         {"guest-log", required_argument, NULL, OPTION_GUEST_LOG},
+        {"receipt", required_argument, NULL, OPTION_RECEIPT},
         {"verbose", no_argument, NULL, 'v'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -146,6 +154,21 @@ static bool run_in_workspace(run *self, int *status, cc_error *err) {
     return false;
 }
 
+/* Ends the sandbox. Its receipt is saved also if the run has failed, whose error then stands. */
+static bool end_session(run *self, bool ran, cc_error *err) {
+    CC_AUTO(json_t) *handle = json_incref(self->session.handle);
+    cc_session_drop(&self->session);
+    cc_error later;
+    if (self->receipt == NULL || handle == NULL ||
+        cc_receipt_save(cc_json_text(handle, "sandboxID"), self->receipt, ran ? err : &later)) {
+        return ran;
+    }
+    if (!ran) {
+        cc_say("%s", later.message);
+    }
+    return false;
+}
+
 static bool execute(run *self, int *status, cc_error *err) {
     /* A sandbox's TERM would give way to the default of a command with a terminal. */
     json_t *variables = json_object_get(self->sandbox, "envVars");
@@ -157,7 +180,7 @@ static bool execute(run *self, int *status, cc_error *err) {
                     ? cc_command_attach(&self->command, &self->session, status, err)
                     : run_in_workspace(self, status, err)) &&
                (self->guest_log == NULL || save_guest_log(self, err));
-    cc_session_drop(&self->session);
+    ran = end_session(self, ran, err);
     self->workspace.apply &= ran;
     cc_error later;
     return cc_workspace_offer(&self->workspace, ran ? err : &later) && ran;

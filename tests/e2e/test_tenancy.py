@@ -70,7 +70,7 @@ class Tenancy(TeamCase):
 
         # By the segment before a path's parameter, or by a query field's name.
         cls.names = {
-            "sandboxes": sandbox, "sandbox": sandbox, "sandboxID": sandbox,
+            "sandboxes": sandbox, "receipts": sandbox, "sandbox": sandbox, "sandboxID": sandbox,
             "templates": snapshot["snapshotID"], "snapshots": snapshot["snapshotID"],
             "secrets": "HERS", "secret": "HERS", "images": "her-image",
             "users": "alice", "user": "alice", "tenants": "acme", "tenant": "acme",
@@ -88,7 +88,7 @@ class Tenancy(TeamCase):
     @classmethod
     def view(cls):
         """What alice sees, but for what changes by itself."""
-        moving = ("/audit", "/metrics", "/guest-log", "/attestation")
+        moving = ("/audit", "/metrics", "/guest-log", "/attestation", "/receipts/{sandboxID}")
         return {template: cls.request("GET", cls.path(template), key=cls.alice).body
                 for method, template, _ in routes("member", "admin")
                 if method == "GET" and not template.endswith(moving)}
@@ -160,7 +160,8 @@ class Tenancy(TeamCase):
 
     def test_her_things_are_as_if_they_did_not_exist(self):
         for method, template, _ in routes("member", "admin"):
-            personal = template.split("/")[1] in ("sandboxes", "templates", "secrets", "api-keys")
+            personal = template.split("/")[1] in ("sandboxes", "templates", "secrets", "api-keys",
+                                                  "receipts")
             for key in [self.rival, self.namesake, self.colleague] if personal else [self.rival]:
                 if "{" not in template or "/users/" in template:  # The rival has an alice too.
                     continue

@@ -16,6 +16,8 @@ static const char *const routes[][2] = {
     {"GET", "/sandboxes/*/attestation"},
 
     {"GET", "/audit"},
+    {"GET", "/receipts/*"},
+    {"GET", "/broker/key"},
 
     {"POST", "/policies/explain"},
     {"GET", "/policies/grants"},

@@ -35,8 +35,9 @@ typedef struct {
 } cc_route;
 
 extern const cc_route cc_access_routes[], cc_audit_routes[], cc_envd_routes[], cc_image_routes[],
-    cc_kbs_routes[], cc_policy_routes[], cc_release_routes[], cc_sandbox_routes[],
-    cc_secret_routes[], cc_snapshot_routes[], cc_system_routes[], cc_timed_grant_routes[];
+    cc_kbs_routes[], cc_policy_routes[], cc_receipt_routes[], cc_release_routes[],
+    cc_sandbox_routes[], cc_secret_routes[], cc_snapshot_routes[], cc_system_routes[],
+    cc_timed_grant_routes[];
 
 /* What a request gets, whatever its path, when it names a sandbox and a port other than envd's. */
 extern const cc_route cc_port_route;

@@ -7,6 +7,7 @@
 #include "host/broker/audit/audit.h"
 #include "host/broker/launch/fault.h"
 #include "host/broker/launch/verdict.h"
+#include "host/broker/receipts/record.h"
 #include "host/broker/state/launches.h"
 
 #define ANSWER_TIMEOUT_MS 120000
@@ -75,30 +76,57 @@ static bool describe(const cc_terms *terms, const cc_answer *answer, json_t *ver
                "protections", describe_protections(&terms->started));
 }
 
-/* Judges an answer, and writes the verdict to the audit log as `tool`. */
+/* Logs an accepted guest's verdict, and with it keeps the evidence for the receipt. */
+static bool record(const cc_broker *broker, const cc_terms *terms, cc_audit_event event,
+                   cc_occasion occasion, const cc_answer *answer, const cc_judgement *judgement,
+                   cc_error *err) {
+    cc_receipt_boot guest = {.tee = terms->tee,
+                             .release = terms->release,
+                             .registers = terms->registers,
+                             .guest_key = answer->guest_key};
+    cc_receipt_attestation kept = {.occasion = occasion,
+                                   .time_ms = judgement->time_ms,
+                                   .evidence = cc_buffer_bytes(&answer->evidence),
+                                   .collateral = judgement->collateral,
+                                   .roots = judgement->roots};
+    memcpy(guest.launch_id, terms->launch_id, sizeof guest.launch_id);
+    memcpy(kept.nonce, answer->challenge.nonce, sizeof kept.nonce);
+    memcpy(kept.exporter, answer->exporter, sizeof kept.exporter);
+    cc_launch_detail detail;
+    event.decision = CC_DECISION_ALLOW;
+    event.detail = detail.text;
+    cc_database *database = broker->state.database;
+    CC_AUTO(cc_transaction) transaction = {0};
+    return cc_detail_of_evidence(terms->launch_id, kept.evidence, &detail, err) &&
+           cc_transaction_begin(&transaction, database, CC_COMMIT_DURABLE, err) &&
+           cc_audit_write(&broker->state, &event, NULL, err) &&
+           cc_receipts_attested(database, event.subject, &guest, &kept, judgement->items, err) &&
+           cc_transaction_commit(&transaction, err);
+}
+
+/* Judges an answer, and writes the verdict to the audit log. */
 static bool judge(const cc_broker *broker, const cc_terms *terms, const cc_subject *subject,
-                  const char *tool, const cc_answer *answer, cc_attestation *attestation,
+                  cc_occasion occasion, const cc_answer *answer, cc_attestation *attestation,
                   cc_error *err) {
     char measurement[CC_HEX_SIZE(CC_REGISTER_SIZE)];
-    char launch[CC_HEX_SIZE(CC_LAUNCH_ID_SIZE) + 8] = "launch ";
-    (void)cc_hex_encode(CC_BYTES_OF(terms->launch_id), launch + strlen(launch));
+    cc_launch_detail launch = cc_detail_of_launch(terms->launch_id);
     cc_subject judged = *subject;
     judged.release = terms->release;
-    cc_audit_event event = {.subject = &judged, .tool = tool, .detail = launch};
+    cc_audit_event event = {
+        .subject = &judged, .tool = cc_occasion_tool(occasion), .detail = launch.text};
     CC_AUTO(cc_expectation) expected = {0};
-    CC_AUTO(json_t) *verdict = NULL;
+    CC_AUTO(cc_judgement) judgement = {0};
     if (!cc_expectation_make(&expected, broker, terms, err) ||
-        !cc_judge_guest(broker, &expected, answer, &verdict, err)) {
+        !cc_judge_guest(broker, &expected, answer, &judgement, err)) {
         cc_metrics_count(broker->metrics, &verdicts, "reject", 1);
         (void)cc_audit_deny(&broker->state, &event, err);
         return CC_FAIL_CONTEXT(err, "attestation failed");
     }
     judged.measurement = cc_hex_encode(CC_BYTES_OF(terms->registers.measurement), measurement);
-    event.decision = CC_DECISION_ALLOW;
     attestation->challenged = answer->challenged;
     cc_metrics_count(broker->metrics, &verdicts, "accept", 1);
-    return cc_audit_write(&broker->state, &event, NULL, err) &&
-           describe(terms, answer, verdict, &attestation->record, err);
+    return record(broker, terms, event, occasion, answer, &judgement, err) &&
+           describe(terms, answer, judgement.verdict, &attestation->record, err);
 }
 
 bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subject *subject,
@@ -122,7 +150,7 @@ bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subj
         return blame(spec, "the guest", "attestation failed", err);
     }
     if (!cc_fault_alter_answer(spec->fault, broker, &blueprint, &answer, err) ||
-        !judge(broker, terms, subject, "guest.verdict", &answer, attestation, err)) {
+        !judge(broker, terms, subject, CC_OCCASION_LAUNCH, &answer, attestation, err)) {
         return false;
     }
     terms->claimed = true;
@@ -142,7 +170,7 @@ bool cc_launch_rejoin(const cc_broker *broker, const cc_terms *terms, const cc_s
     if (!cc_resync_call(link, deadline, err) ||
         !cc_opening_accept(broker->tls, link, deadline, &channel, err) ||
         !cc_opening_challenge(channel, terms->launch_id, deadline, &answer, err) ||
-        !judge(broker, terms, subject, "guest.reconnect", &answer, attestation, err) ||
+        !judge(broker, terms, subject, CC_OCCASION_RECONNECT, &answer, attestation, err) ||
         !cc_opening_continue_session(channel, cc_deadline_in(ANSWER_TIMEOUT_MS), err)) {
         return CC_FAIL_CONTEXT(err, "reconnecting");
     }
@@ -156,5 +184,5 @@ bool cc_launch_renew(const cc_broker *broker, const cc_terms *terms, const cc_su
     CC_AUTO(cc_answer) answer = {.guest_key = terms->guest_key};
     return cc_opening_challenge_again(stream, exporter, terms->launch_id,
                                       cc_deadline_in(ANSWER_TIMEOUT_MS), &answer, err) &&
-           judge(broker, terms, subject, "guest.renew", &answer, attestation, err);
+           judge(broker, terms, subject, CC_OCCASION_RENEWAL, &answer, attestation, err);
 }

@@ -75,6 +75,7 @@ static bool draw_challenge(const uint8_t exporter[CC_EXPORTER_SIZE],
                            cc_buffer *payload, cc_error *err) {
     cc_challenge *challenge = &answer->challenge;
     answer->challenged = cc_deadline_in(0);
+    memcpy(answer->exporter, exporter, sizeof answer->exporter);
     memcpy(challenge->launch_id, launch_id, sizeof challenge->launch_id);
     return cc_random(challenge->nonce, sizeof challenge->nonce, err) &&
            cc_binding_of_connection(exporter, challenge, &answer->guest_key, answer->report_data,

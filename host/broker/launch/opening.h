@@ -9,6 +9,7 @@ typedef struct {
     /* From the broker's own end of the connection. */
     cc_challenge challenge;
     cc_deadline challenged;
+    uint8_t exporter[CC_EXPORTER_SIZE];
     cc_public_key guest_key;
     uint8_t report_data[CC_BINDING_CONNECTION_SIZE];
     /* From the guest, and not yet believed. */

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "attestation/core/verdict.h"
 #include "attestation/core/verifier.h"
+#include "attestation/receipt/collateral.h"
 #include "host/broker/state/launches.h"
 
 static bool add_simulation(cc_request *request, const cc_link_started *started, cc_error *err) {
@@ -60,10 +62,25 @@ static bool refuse_unenrolled(const cc_expectation *expected, const cc_verdict *
                    expected->terms->release, expected->terms->shape, rtmr0 == NULL ? "HEX" : rtmr0);
 }
 
-static bool to_json(const cc_verdict *verdict, json_t **out, cc_error *err) {
+void cc_judgement_drop(cc_judgement *judgement) {
+    json_decref(judgement->verdict);
+    json_decref(judgement->items);
+    json_decref(judgement->collateral);
+    json_decref(judgement->roots);
+    *judgement = (cc_judgement){0};
+}
+
+static bool describe(const cc_request *request, const cc_verdict *verdict, cc_judgement *out,
+                     cc_error *err) {
     CC_AUTO_FREE char *text = NULL;
+    out->items = json_object();
+    out->collateral = json_array();
+    out->roots = json_array();
     return cc_verdict_json(verdict, &text, err) &&
-           cc_json_parse(cc_bytes_of_text(text), "the verdict", out, err);
+           cc_json_parse(cc_bytes_of_text(text), "the verdict", &out->verdict, err) &&
+           cc_receipt_collateral_export(verdict->fetched, out->items, out->collateral, err) &&
+           cc_receipt_collateral_export(request->collateral, out->items, out->collateral, err) &&
+           cc_receipt_collateral_export(request->roots, out->items, out->roots, err);
 }
 
 static bool claim(const cc_broker *broker, const cc_terms *terms, const cc_public_key *key,
@@ -77,7 +94,7 @@ static bool claim(const cc_broker *broker, const cc_terms *terms, const cc_publi
 }
 
 bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
-                    const cc_answer *answer, json_t **verdict, cc_error *err) {
+                    const cc_answer *answer, cc_judgement *judgement, cc_error *err) {
     CC_AUTO(cc_policy) *policy = NULL;
     CC_AUTO(cc_request) *request = NULL;
     if (!cc_policy_copy(expected->policy, &policy, err) ||
@@ -88,7 +105,9 @@ bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
         return false;
     }
     CC_AUTO(cc_verdict) *result = NULL;
-    bool accepted = cc_verify(broker->verifier, request, policy, time(NULL), &result, err);
+    judgement->time_ms = cc_unix_ms();
+    bool accepted =
+        cc_verify(broker->verifier, request, policy, judgement->time_ms / 1000, &result, err);
     if (result == NULL) {
         return false;
     }
@@ -103,5 +122,6 @@ bool cc_judge_guest(const cc_broker *broker, const cc_expectation *expected,
     if (expected->lacks_rtmr0) {
         return refuse_unenrolled(expected, result, err);
     }
-    return claim(broker, expected->terms, &answer->guest_key, err) && to_json(result, verdict, err);
+    return claim(broker, expected->terms, &answer->guest_key, err) &&
+           describe(request, result, judgement, err);
 }

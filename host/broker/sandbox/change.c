@@ -2,6 +2,7 @@
 #include "host/broker/access/quota.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/policy/policy.h"
+#include "host/broker/receipts/record.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
 #include "host/broker/stop/stop.h"
@@ -95,19 +96,21 @@ static bool install(cc_sandbox *sandbox, cc_guest *guest, cc_error *err) {
 
 /* A pooled guest's launch and verdict were nobody's. This names the launch in the tenant's log. */
 static bool log_claim(cc_sandbox *sandbox, const cc_guest *guest, cc_error *err) {
-    char launch[CC_HEX_SIZE(CC_LAUNCH_ID_SIZE) + 8] = "launch ";
-    (void)cc_hex_encode(CC_BYTES_OF(cc_guest_terms(guest)->launch_id), launch + strlen(launch));
+    const uint8_t *launch_id = cc_guest_terms(guest)->launch_id;
+    cc_launch_detail launch = cc_detail_of_launch(launch_id);
     cc_subject subject = cc_sandbox_subject(sandbox);
     cc_audit_event event = {.subject = &subject,
-                            .tool = "guest.claim",
+                            .tool = CC_CLAIM_TOOL,
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,
-                            .detail = launch};
+                            .detail = launch.text};
     /* The next durable write covers it, and one comes before a secret or a command does. */
     const cc_state *state = &sandbox->broker->state;
     CC_AUTO(cc_transaction) transaction = {0};
     return cc_transaction_begin(&transaction, state->database, CC_COMMIT_LAZY, err) &&
-           cc_audit_write(state, &event, NULL, err) && cc_transaction_commit(&transaction, err);
+           cc_audit_write(state, &event, NULL, err) &&
+           cc_receipts_claimed(state->database, &subject, launch_id, err) &&
+           cc_transaction_commit(&transaction, err);
 }
 
 static uint32_t boot_timeout_s(const cc_sandbox *sandbox) {

@@ -7,6 +7,7 @@
 #include "host/broker/guest/scratch.h"
 #include "host/broker/policy/policy.h"
 #include "host/broker/ports/options.h"
+#include "host/broker/receipts/record.h"
 #include "host/broker/sandbox/environment.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/origin.h"
@@ -34,7 +35,8 @@ bool cc_hook_admit(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin
            cc_policy_admit(broker->state.database, &subject, &asked, err) &&
            cc_environment_admit(sandbox, err) &&
            cc_transforms_set(broker, &subject, json_object_get(spec->network, "rules"), err) &&
-           cc_snapshot_admit(sandbox, origin, err);
+           cc_snapshot_admit(sandbox, origin, err) &&
+           cc_receipts_begin(broker->state.database, &subject, err);
 }
 
 bool cc_hook_start(cc_sandbox *sandbox, const cc_origin *origin, int client, cc_error *err) {
@@ -84,6 +86,9 @@ void cc_hook_ended(cc_sandbox *sandbox) {
     cc_secrets_end(broker, id);
     cc_snapshots_release(broker, id);
     cc_error err;
+    if (!cc_receipts_end(broker->state.database, &subject, &err)) {
+        cc_broker_log("sandbox %s: its receipt lacks its last policy: %s", id, err.message);
+    }
     if (!cc_policy_discard(broker->state.database, id, &err) ||
         !cc_egress_forget(broker, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);

@@ -67,8 +67,8 @@ static void launch(scene *self, cc_tee tee) {
 }
 
 static bool judge(scene *self, cc_error *err) {
-    CC_AUTO(json_t) *verdict = NULL;
-    return cc_judge_guest(&self->broker, &self->expected, &self->answer, &verdict, err);
+    CC_AUTO(cc_judgement) judgement = {0};
+    return cc_judge_guest(&self->broker, &self->expected, &self->answer, &judgement, err);
 }
 
 static void a_launch_goes_to_one_guest(void **state) {
