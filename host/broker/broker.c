@@ -1,6 +1,7 @@
 #include "host/broker/broker.h"
 
-#include "common/text.h"
+#include "common/random_hex.h"
+#include "host/broker/approvals/approvals.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/kbs/kbs.h"
 #include "host/broker/secrets/lease.h"
@@ -22,9 +23,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
                     cc_error *err) {
     broker->home = *home;
     broker->services = *services;
-    uint8_t run[CC_RUN_ID_SIZE / 2];
-    return cc_random(run, sizeof run, err) &&
-           cc_hex_encode(CC_BYTES_OF(run), broker->run_id) != NULL &&
+    return cc_random_hex(broker->run_id, sizeof broker->run_id, err) &&
            cc_traces_new(cc_config_section(&broker->config, "traces"), broker->metrics,
                          &broker->traces, err) &&
            cc_state_open(home->text, &broker->state, err) && check_alone(broker, err) &&
@@ -34,6 +33,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
            cc_verifier_use_services(broker->verifier, services, err) &&
+           cc_approvals_open(broker, err) &&
            cc_egress_new(broker, cc_config_section(&broker->config, "egress"), &broker->egress,
                          err) &&
            cc_snapshots_open(broker, &broker->snapshots, err);
@@ -42,6 +42,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
 void cc_broker_drop(cc_broker *broker) {
     cc_snapshots_free(CC_MOVE(broker->snapshots));
     cc_egress_free(CC_MOVE(broker->egress));
+    cc_approvals_free(CC_MOVE(broker->approvals));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
     cc_kbs_free(CC_MOVE(broker->kbs));

@@ -10,6 +10,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "common/random_hex.h"
+#include "host/broker/approvals/approvals.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/egress/transforms.h"
 #include "host/broker/policy/policy.h"
@@ -74,7 +76,8 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     if (argc != 2 || !cc_config_read(argv[1], &broker.config, &err) ||
         !cc_metrics_new(&broker.metrics, &err) || !cc_state_open(argv[1], &broker.state, &err) ||
-        !cc_renewals_new(&broker.renewals, &err) ||
+        !cc_random_hex(broker.run_id, sizeof broker.run_id, &err) ||
+        !cc_renewals_new(&broker.renewals, &err) || !cc_approvals_open(&broker, &err) ||
         !cc_egress_new(&broker, cc_config_section(&broker.config, "egress"), &broker.egress,
                        &err)) {
         (void)fprintf(stderr, "%s\n", err.message);

@@ -29,6 +29,9 @@ static const char *const routes[][2] = {
     {"GET", "/approvals/*"},
     {"POST", "/approvals/*/approve"},
     {"POST", "/approvals/*/deny"},
+    {"GET", "/webhooks"},
+    {"POST", "/webhooks"},
+    {"DELETE", "/webhooks/*"},
 };
 
 bool cc_approver_check(const cc_caller *caller, const char *deed, cc_error *err) {

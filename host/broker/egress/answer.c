@@ -19,6 +19,8 @@ unsigned cc_answer_status(const cc_error *cause) {
     case CC_ERR_NOT_FOUND:
     case CC_ERR_LIMIT: /* Not 429, which clients would retry. */
         return 403;
+    case CC_ERR_CONFLICT:
+        return 409;
     case CC_ERR_TIMEOUT:
         return 504;
     default:

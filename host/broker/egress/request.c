@@ -4,7 +4,8 @@
 
 #include "common/text.h"
 #include "host/broker/egress/answer.h"
-#include "host/broker/egress/injection.h"
+#include "host/broker/egress/hold.h"
+#include "host/broker/egress/replay.h"
 #include "host/broker/egress/reply.h"
 #include "host/broker/egress/transforms.h"
 #include "host/broker/http/relay.h"
@@ -17,9 +18,12 @@
 #define PEEK_TIMEOUT_MS 120000 /* For the part of a body that is needed before it is sent. */
 #define HIDDEN_MAX ((size_t)1 << 20) /* What an open reply's filter may grow to. */
 
+/* One judgement of a request. One that is held gets several. */
 typedef struct {
     cc_connection *connection;
-    cc_http_head head;
+    cc_hold *hold;
+    cc_span *span;
+    cc_http_head head; /* It borrows from the hold's. */
     cc_http_body body;
     cc_guard guard;
     bool bound;     /* A secret is bound to the host. */
@@ -39,11 +43,12 @@ typedef struct {
     cc_http_body peeker;
     size_t peeked_raw;
 
-    cc_span span;
+    cc_relay relay;
+    cc_recording recording;
 } request;
 
 static void request_drop(request *self) {
-    cc_span_drop(&self->span);
+    cc_recording_drop(&self->recording);
     cc_buffer_drop(&self->peeked);
     cc_reply_filter_drop(&self->filter);
     json_decref(self->injection.transforms);
@@ -54,7 +59,6 @@ static void request_drop(request *self) {
     cc_buffer_drop(&self->shown_path);
     cc_buffer_drop(&self->path);
     cc_guard_drop(&self->guard);
-    cc_http_head_drop(&self->head);
 }
 
 /* A server that is dialled by address may have any name, unless that would get around a check. */
@@ -184,12 +188,10 @@ static bool plan(request *self, const char *query, cc_error *err) {
 }
 
 /* The workload's `traceparent` goes on as it is, since the request may be signed. */
-static void begin_span(request *self) {
-    const cc_connection *connection = self->connection;
-    cc_span *span = &self->span;
+static void begin_span(cc_span *span, const cc_connection *connection, const cc_http_head *head) {
     cc_span_begin(span, connection->session->broker->traces, CC_SPAN_CLIENT,
-                  cc_http_get(&self->head, "traceparent"), &connection->session->subject, "HTTP");
-    cc_span_http(span, self->head.method, NULL, 0);
+                  cc_http_get(head, "traceparent"), &connection->session->subject, "HTTP");
+    cc_span_http(span, head->method, NULL, 0);
     cc_span_text(span, "url.scheme", connection->client.tls == NULL ? "http" : "https");
     cc_span_text(span, "server.address", connection->host);
     cc_span_number(span, "server.port", connection->port);
@@ -203,7 +205,6 @@ static bool judge(request *self, cc_error *err) {
     cc_destination *to = &self->flow.destination;
     *to = cc_connection_destination(connection);
     bool inspect = false;
-    begin_span(self);
     self->hidden_at = connection->session->hidden_changes;
     if (!cc_guard_load(&self->guard, connection->session, err) || !describe(self, path, err) ||
         !cc_rights_check_network(self->guard.rights, to, &inspect, err)) {
@@ -220,12 +221,17 @@ static bool judge(request *self, cc_error *err) {
         return false;
     }
     self->peeker = self->body;
+    self->peeker.done |= self->hold->has_body;
     if (inspect) {
         to->method = self->head.method;
         to->path = cc_buffer_text(&self->path);
     }
     return cc_guard_check_flow(&self->guard, &self->flow, err) &&
            plan(self, mark == NULL ? NULL : mark + 1, err);
+}
+
+static cc_bytes known_body(const request *self) {
+    return self->hold->has_body ? cc_wire_pending(&self->hold->body) : cc_buffer_bytes(&self->peeked);
 }
 
 /* Adds to `peeked`, or reaches the end of the body. */
@@ -267,7 +273,7 @@ static bool check_preset(request *self, const json_t *preset, cc_error *err) {
     }
     cc_deadline deadline = cc_deadline_in(PEEK_TIMEOUT_MS);
     for (bool enough = !check_body; !enough;) {
-        if (!cc_preset_check_body(preset, cc_buffer_bytes(&self->peeked), &enough, err)) {
+        if (!cc_preset_check_body(preset, known_body(self), &enough, err)) {
             return false;
         }
         if (!enough && self->peeker.done) {
@@ -378,25 +384,33 @@ static bool inject(request *self, cc_error *err) {
     CC_AUTO(json_t) *hidden = NULL;
     self->filter.allows_ranges = only_signs(self);
     return (!self->bound || cc_reply_filter_request(&self->filter, &self->head, err)) &&
-           cc_injection_apply(&self->injection, cc_buffer_bytes(&self->peeked),
+           cc_injection_apply(&self->injection, known_body(self),
                               &self->filter.redactor, err) &&
            (!self->bound || (cc_grants_hidden(self->guard.grants, &hidden, err) &&
                              hide_values(self, hidden, err) && announce_values(self, hidden, err)));
 }
 
+static bool is_recorded(const request *self) {
+    return self->hold->claim.committed;
+}
+
 static bool filter_content(void *context, cc_bytes *in, bool last, cc_buffer *out, cc_error *err) {
     request *self = context;
-    return (in->len == 0 && !last) ||
-           (hide_newer_values(self, err) && cc_reply_filter_content(&self->filter, in, out, err));
+    if (in->len == 0 && !last) {
+        return true;
+    }
+    bool passed = self->bound ? hide_newer_values(self, err) && cc_reply_filter_content(&self->filter, in, out, err)
+                              : cc_buffer_append(out, *in, err) && cc_read_skip(in, "content", in->len, err);
+    self->relay.outlasts_client &= !self->recording.too_large;
+    return passed && (!is_recorded(self) || cc_recording_add(&self->recording, cc_buffer_bytes(out), err));
 }
 
 static bool filter_response(cc_relay *relay, cc_http_head *response, cc_error *err) {
     request *self = relay->context;
-    bool passed =
-        hide_newer_values(self, err) && cc_reply_filter_head(&self->filter, response, err);
+    bool passed = !self->bound || (hide_newer_values(self, err) && cc_reply_filter_head(&self->filter, response, err));
     relay->filter = filter_content;
     relay->filter_keeps_length = self->filter.content == CC_CONTENT_PLAIN;
-    return passed;
+    return passed && (!is_recorded(self) || cc_recording_begin(&self->recording, response, err));
 }
 
 static bool review(void *context, cc_error *err) {
@@ -416,8 +430,8 @@ static bool log_request(const request *self, cc_audit_ticket *ticket, cc_error *
 
 static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
                         const cc_error *cause) {
-    cc_span_http(&self->span, self->head.method, NULL, status);
-    cc_span_fail_with(&self->span, cause);
+    cc_span_http(self->span, self->head.method, NULL, status);
+    cc_span_fail_with(self->span, cause);
     CC_AUTO(cc_buffer) note = {0};
     cc_error ignored;
     bool noted = cause == NULL ? cc_buffer_printf(&note, &ignored, "status %u", status)
@@ -430,49 +444,87 @@ static void log_outcome(request *self, cc_audit_ticket *ticket, unsigned status,
 /* Says whether the connection can carry another request. */
 static bool carry(request *self, cc_audit_ticket *ticket) {
     cc_connection *connection = self->connection;
-    cc_relay relay = {.client = &connection->client,
+    cc_relay *relay = &self->relay;
+    *relay = (cc_relay){.client = &connection->client,
                       .upstream = &connection->server,
                       .request = &self->head,
                       .body = &self->body,
+                      .source = self->hold->has_body ? &self->hold->body : NULL,
+                      .outlasts_client = is_recorded(self),
                       .silence_ms = CC_EGRESS_SILENCE_MS,
-                      .on_response = self->bound ? filter_response : NULL,
+                      .on_response = self->bound || is_recorded(self) ? filter_response : NULL,
                       .tick = review,
                       .context = self};
     cc_error err;
     connection->session->guest.touch(connection->session->guest.context);
-    bool carried = cc_relay_run(&relay, &err);
-    log_outcome(self, ticket, relay.status, carried ? NULL : &err);
-    if (!carried && relay.status == 0) {
+    bool carried = cc_relay_run(relay, &err);
+    if (carried) {
+        cc_recording_settle(&self->recording, &self->hold->claim);
+    }
+    log_outcome(self, ticket, relay->status, carried ? NULL : &err);
+    if (!carried && relay->status == 0) {
         cc_answer_http(&connection->client, &self->head, cc_answer_status(&err), err.message);
     } else if (!carried) {
         connection->client.cut = true; /* No close_notify: the reply is not whole. */
     }
-    if (!carried || !relay.upstream_reusable) {
+    if (!carried || !relay->upstream_reusable) {
         cc_connection_hang_up(connection, NULL);
     }
-    return carried && relay.client_reusable;
+    return carried && relay->client_reusable;
+}
+
+static bool admit(request *self, cc_hold_next *next, cc_error *err) {
+    const cc_approval *approval = &self->hold->approval;
+    const cc_judged judged = {&self->guard, &self->flow, &self->injection, &self->event, &self->body};
+    bool admitted = judge(self, err) && check_body(self, err) && cc_hold_for_key(self->hold, &judged, next, err) &&
+           (*next != CC_HOLD_SEND || (reach_server(self, err) && cc_hold_for_approval(self->hold, &judged, next, err)));
+    if (approval->id[0] != '\0') {
+        self->event.arguments = cc_buffer_bytes(&self->hold->approved);
+        self->event.approval_id = approval->id;
+        self->event.approver = approval->approver;
+    }
+    return admitted;
+}
+
+static bool refuse(cc_hold *hold, cc_audit_event event, const cc_error *cause) {
+    if (cc_answer_is_denial(cause)) {
+        cc_connection_deny(hold->connection, event, cause);
+    }
+    cc_answer_http(&hold->connection->client, &hold->head, cc_answer_status(cause), cause->message);
+    return false;
+}
+
+/* Unless *next says to try again, says whether the connection can carry another request. */
+static bool attempt(cc_hold *hold, cc_span *span, cc_hold_next *next) {
+    CC_AUTO(request) self = {.connection = hold->connection, .hold = hold, .span = span, .head = hold->head};
+    cc_audit_ticket ticket = {0};
+    cc_error err;
+    if (admit(&self, next, &err) &&
+        (*next != CC_HOLD_SEND || (inject(&self, &err) && log_request(&self, &ticket, &err) &&
+                                   cc_idempotency_commit(&hold->claim, &err)))) {
+        return *next == CC_HOLD_SEND && carry(&self, &ticket);
+    }
+    *next = CC_HOLD_ANSWERED;
+    cc_audit_finish_with(&hold->connection->session->broker->state, &ticket, &err);
+    cc_span_fail_with(span, &err);
+    return refuse(hold, self.event, &err);
 }
 
 static bool serve_one(cc_connection *connection) {
-    CC_AUTO(request) self = {.connection = connection};
-    cc_audit_ticket ticket = {0};
+    CC_AUTO(cc_hold) hold = {.connection = connection};
     cc_error err;
     if (!cc_http_head_read(&connection->client, CC_HTTP_REQUEST, cc_deadline_in(IDLE_TIMEOUT_MS),
-                           &self.head, &err)) {
-        if (!cc_answer_is_denial(&err)) {
-            return false;
-        }
+                           &hold.head, &err)) {
         cc_error_prepend(&err, "only HTTP/1.1 may reach %s:%u", connection->host, connection->port);
-    } else if (judge(&self, &err) && check_body(&self, &err) && reach_server(&self, &err) &&
-               inject(&self, &err) && log_request(&self, &ticket, &err)) {
-        return carry(&self, &ticket);
+        return cc_answer_is_denial(&err) && refuse(&hold, (cc_audit_event){0}, &err);
     }
-    cc_span_fail_with(&self.span, &err);
-    if (cc_answer_is_denial(&err)) {
-        cc_connection_deny(connection, self.event, &err);
+    CC_AUTO(cc_span) span = {0};
+    begin_span(&span, connection, &hold.head);
+    bool reusable = false;
+    for (cc_hold_next next = CC_HOLD_AGAIN; next == CC_HOLD_AGAIN;) {
+        reusable = attempt(&hold, &span, &next);
     }
-    cc_answer_http(&connection->client, &self.head, cc_answer_status(&err), err.message);
-    return false;
+    return reusable;
 }
 
 void cc_requests_serve(cc_connection *connection) {

@@ -20,6 +20,8 @@ struct cc_egress {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     size_t sessions;
+
+    atomic_size_t held; /* Bytes of requests, as hold.c counts them. */
 };
 
 typedef struct cc_connection cc_connection;
@@ -35,6 +37,7 @@ typedef struct {
     int resolver; /* The stream of DNS messages. The session ends when it does. */
 
     atomic_bool ending;
+    atomic_size_t held;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     cc_connection *connections[CC_EGRESS_MAX_CONNECTIONS];

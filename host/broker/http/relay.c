@@ -46,7 +46,7 @@ static void pump_drop(pump *self) {
 
 static pump pump_new(cc_relay *relay) {
     return (pump){.relay = relay,
-                  .up = {.from = relay->client, .to = relay->upstream, .body = relay->body},
+                  .up = {.from = relay->source == NULL ? relay->client : relay->source, .to = relay->upstream, .body = relay->body},
                   .down = {.from = relay->upstream, .to = relay->client},
                   .silence = cc_deadline_in(relay->silence_ms),
                   .next_tick = cc_deadline_in(TICK_MS)};
@@ -136,6 +136,24 @@ static bool step_request(pump *self, cc_error *err) {
     return step(&self->up, err) || self->up.refused;
 }
 
+static bool step_response(pump *self, cc_error *err) {
+    flow *down = &self->down;
+    if (step(down, err)) {
+        return true;
+    }
+    if (!down->refused || !self->relay->outlasts_client) {
+        return false;
+    }
+    down->refused = false;
+    down->unsent = (cc_bytes){0};
+    return true;
+}
+
+static bool pause_exchange(pump *self, cc_error *err) {
+    bool needs_client = self->up.from_events == 0 && !self->relay->outlasts_client;
+    return pause_pump(self, needs_client ? POLLRDHUP : 0, err);
+}
+
 static bool queue_head(flow *self, const cc_http_head *head, cc_error *err) {
     bool queued = cc_http_head_format(head, &self->out, err);
     self->unsent = cc_buffer_bytes(&self->out);
@@ -188,7 +206,7 @@ static bool await_head(pump *self, cc_http_head *response, cc_error *err) {
             return false;
         }
         self->down.moved = self->down.from_events == 0;
-        if (!pause_pump(self, self->up.from_events == 0 ? POLLRDHUP : 0, err)) {
+        if (!pause_exchange(self, err)) {
             return false;
         }
     }
@@ -255,8 +273,7 @@ static bool carry_response(pump *self, cc_error *err) {
     self->down.body = &self->reply_body;
     self->down.context = self->relay->context;
     while (!is_finished(&self->down)) {
-        if (!step_request(self, err) || !step(&self->down, err) ||
-            !pause_pump(self, self->up.from_events == 0 ? POLLRDHUP : 0, err)) {
+        if (!step_request(self, err) || !step_response(self, err) || !pause_exchange(self, err)) {
             return false;
         }
     }

@@ -52,8 +52,7 @@ void cc_idempotency_release(cc_idempotency *claim);
 /* Frees the key if the claim was not committed. Otherwise the outcome is unknown for good. */
 void cc_idempotency_drop(cc_idempotency *claim);
 
-/* When a sandbox has ended: forgets its lineage's records, unless a fork is left. */
-CC_MUST_USE bool cc_idempotency_forget(const cc_broker *broker, const cc_subject *subject,
-                                       cc_error *err);
+/* Forgets the records, if a day old, of lineages that have no sandbox or snapshot left. */
+CC_MUST_USE bool cc_idempotency_tidy(cc_database *database, cc_error *err);
 
 #endif

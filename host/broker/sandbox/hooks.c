@@ -1,5 +1,6 @@
 #include "host/broker/sandbox/hooks.h"
 
+#include "host/broker/approvals/approvals.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/egress/sandbox.h"
 #include "host/broker/egress/transforms.h"
@@ -90,7 +91,7 @@ void cc_hook_ended(cc_sandbox *sandbox) {
         cc_broker_log("sandbox %s: its receipt lacks its last policy: %s", id, err.message);
     }
     if (!cc_policy_discard(broker->state.database, id, &err) ||
-        !cc_egress_forget(broker, id, &err)) {
+        !cc_approvals_cancel(broker, id, &err) || !cc_egress_forget(broker, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);
     }
 }

@@ -1,0 +1,1 @@
+target_link_libraries(cc_broker PUBLIC curl)
