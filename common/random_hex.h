@@ -9,7 +9,8 @@
 /* Fills `out` with random digits and a NUL, for an id. `size` is odd, and at most that. */
 CC_MUST_USE static inline bool cc_random_hex(char *out, size_t size, cc_error *err) {
     uint8_t bytes[CC_RANDOM_HEX_MAX / 2];
-    return cc_random(bytes, size / 2, err) && cc_hex_encode((cc_bytes){bytes, size / 2}, out) != NULL;
+    return cc_random(bytes, size / 2, err) &&
+           cc_hex_encode((cc_bytes){bytes, size / 2}, out) != NULL;
 }
 
 #endif

@@ -67,6 +67,17 @@ bool cc_client_new(cc_client **out, cc_error *err) {
            cc_client_new_for(login, out, err);
 }
 
+bool cc_client_new_for_person(cc_client **out, cc_error *err) {
+    cc_path home;
+    CC_AUTO(json_t) *login = NULL;
+    if (!cc_home_find(&home, err) || !cc_login_read(home.text, &login, err)) {
+        return false;
+    }
+    json_t *key = json_object_get(login, CC_LOGIN_APPROVER_KEY);
+    return (key == NULL || json_object_set(login, "key", key) == 0 || CC_FAIL_MEMORY(err)) &&
+           cc_client_new_for(login, out, err);
+}
+
 bool cc_client_new_for(json_t *login, cc_client **out, cc_error *err) {
     CC_AUTO(cc_client) *client = calloc(1, sizeof *client);
     if (client == NULL) {
@@ -102,6 +113,12 @@ const char *cc_client_home(const cc_client *client) {
 
 bool cc_client_is_remote(const cc_client *client) {
     return client->login != NULL;
+}
+
+bool cc_client_is_person(const cc_client *client) {
+    return client->login == NULL ||
+           json_equal(json_object_get(client->login, "key"),
+                      json_object_get(client->login, CC_LOGIN_APPROVER_KEY));
 }
 
 const char *cc_client_reply_header(cc_client *client, const char *name) {

@@ -10,6 +10,9 @@ typedef struct cc_client cc_client;
  * use. A request fails with CC_ERR_UNAVAILABLE if no broker is running. */
 CC_MUST_USE bool cc_client_new(cc_client **out, cc_error *err);
 
+/* The same with the login's approver key, if it has one. */
+CC_MUST_USE bool cc_client_new_for_person(cc_client **out, cc_error *err);
+
 /* For that login (login.h); with NULL, for the broker in $CC_HOME. */
 CC_MUST_USE bool cc_client_new_for(json_t *login, cc_client **out, cc_error *err);
 void cc_client_free(cc_client *client);
@@ -19,6 +22,9 @@ const char *cc_client_home(const cc_client *client);
 
 /* Whether it goes to a team's broker, to which paths and commands of this machine mean nothing. */
 bool cc_client_is_remote(const cc_client *client);
+
+/* Whether the broker will let it decide approvals. */
+bool cc_client_is_person(const cc_client *client);
 
 /* Adds a header to every later request. */
 CC_MUST_USE bool cc_client_add_header(cc_client *client, const char *name, const char *value,

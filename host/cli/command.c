@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "common/base64.h"
-#include "common/io.h"
 #include "host/cli/forward.h"
 
 typedef struct {
@@ -59,7 +58,10 @@ static bool on_started(void *context, json_int_t pid, cc_error *err) {
 
 static bool on_output(void *context, int fd, cc_bytes data, cc_error *err) {
     attachment *self = context;
-    if (cc_io_write_all(fd, data, CC_NEVER, err)) {
+    if (self->forwarder == NULL) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "output came before the command had started");
+    }
+    if (cc_forwarder_output(self->forwarder, fd, data, err)) {
         return true;
     }
     self->command->reader_left = err->code == CC_ERR_UNAVAILABLE;

@@ -81,15 +81,23 @@ static bool start_and_greet(cc_client *client, cc_error *err) {
     return CC_FAIL_CONTEXT(err, "the broker did not start in %d s", START_TIMEOUT_MS / 1000);
 }
 
-bool cc_embedded_connect(cc_client **out, cc_error *err) {
+static bool connect_with(bool (*make)(cc_client **, cc_error *), cc_client **out, cc_error *err) {
     CC_AUTO(cc_client) *client = NULL;
-    if (!cc_client_new(&client, err) ||
+    if (!make(&client, err) ||
         (!greet(client, err) && (err->code != CC_ERR_UNAVAILABLE || cc_client_is_remote(client) ||
                                  !start_and_greet(client, err)))) {
         return false;
     }
     *out = CC_MOVE(client);
     return true;
+}
+
+bool cc_embedded_connect(cc_client **out, cc_error *err) {
+    return connect_with(cc_client_new, out, err);
+}
+
+bool cc_embedded_connect_as_person(cc_client **out, cc_error *err) {
+    return connect_with(cc_client_new_for_person, out, err);
 }
 
 /* The broker holds the home's lock until its last VM is gone. */

@@ -13,6 +13,7 @@
 #include "common/base64.h"
 #include "common/io.h"
 #include "host/cli/cli.h"
+#include "host/cli/prompter.h"
 
 #define RPC "/process.Process/"
 #define CHUNK_MAX ((size_t)512 << 10)
@@ -35,6 +36,7 @@ struct cc_forwarder {
     atomic_bool lost_input;
     worker input;
     worker control;
+    cc_prompter *prompter;
 };
 
 json_t *cc_terminal_size(void) {
@@ -51,10 +53,7 @@ static bool await_input(const cc_forwarder *self, int fd, int timeout_ms) {
            polled[0].revents == 0;
 }
 
-/* Waits for input, then takes all that is at hand: each chunk costs a round trip to the guest. */
-static bool read_chunk(const cc_forwarder *self, cc_buffer *chunk, bool *ended, cc_error *err) {
-    cc_buffer_set_len(chunk, 0);
-    *ended = !cc_buffer_reserve(chunk, CHUNK_MAX, err) || !await_input(self, STDIN_FILENO, -1);
+static bool read_at_hand(const cc_forwarder *self, cc_buffer *chunk, bool *ended, cc_error *err) {
     while (!*ended && chunk->len < CHUNK_MAX && await_input(self, STDIN_FILENO, 0)) {
         ssize_t count = read(STDIN_FILENO, chunk->data + chunk->len, CHUNK_MAX - chunk->len);
         if (count < 0 && errno != EAGAIN && errno != EINTR && errno != EBADF) {
@@ -63,7 +62,27 @@ static bool read_chunk(const cc_forwarder *self, cc_buffer *chunk, bool *ended, 
         *ended = count == 0 || (count < 0 && errno == EBADF); /* As nohup leaves it. */
         cc_buffer_set_len(chunk, chunk->len + (count > 0 ? (size_t)count : 0));
     }
-    return chunk->data != NULL;
+    return true;
+}
+
+/* Waits for input, then takes all that is at hand: each chunk costs a round trip to the guest. */
+static bool read_chunk(const cc_forwarder *self, cc_buffer *chunk, bool *ended, cc_error *err) {
+    cc_buffer_set_len(chunk, 0);
+    if (!cc_buffer_reserve(chunk, CHUNK_MAX, err)) {
+        return false;
+    }
+    *ended = !await_input(self, STDIN_FILENO, -1);
+    cc_prompter_enter(self->prompter);
+    bool read = read_at_hand(self, chunk, ended, err);
+    cc_prompter_leave(self->prompter);
+    return read;
+}
+
+bool cc_forwarder_output(cc_forwarder *forwarder, int fd, cc_bytes data, cc_error *err) {
+    cc_prompter_enter(forwarder->prompter);
+    bool written = cc_io_write_all(fd, data, CC_NEVER, err);
+    cc_prompter_leave(forwarder->prompter);
+    return written;
 }
 
 static bool send_chunk(const cc_forwarder *self, cc_bytes chunk, cc_error *err) {
@@ -146,6 +165,9 @@ static void *forward_signals(void *argument) {
     struct signalfd_siginfo info;
     while (await_input(self, self->signals, -1) && read(self->signals, &info, sizeof info) > 0) {
         cc_error err;
+        if (info.ssi_signo != SIGWINCH) {
+            cc_prompter_dismiss(self->prompter); /* Or the command's end could go unseen. */
+        }
         if (!send_signal(self, self->control.client, (int)info.ssi_signo, &err) &&
             matters(self, self->control.client, &err)) {
             cc_say("cannot pass a signal on: %s", err.message);
@@ -196,7 +218,9 @@ bool cc_forwarder_start(const cc_session *session, json_int_t pid, bool terminal
         cfmakeraw(&raw);
         self->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
     }
-    if (!take_signals(self, err) || !start_worker(self, &self->input, forward_input, err) ||
+    if (!take_signals(self, err) ||
+        !cc_prompter_start(session->id, self->stop, &self->prompter, err) ||
+        !start_worker(self, &self->input, forward_input, err) ||
         !start_worker(self, &self->control, forward_signals, err)) {
         (void)cc_forwarder_finish(self, true);
         return false;
@@ -216,6 +240,7 @@ bool cc_forwarder_finish(cc_forwarder *forwarder, bool abandon) {
     (void)eventfd_write(forwarder->stop, 1);
     join(&forwarder->input);
     join(&forwarder->control);
+    cc_prompter_free(forwarder->prompter);
     if (forwarder->raw) {
         (void)tcsetattr(STDIN_FILENO, TCSADRAIN, &forwarder->saved);
     }

@@ -21,7 +21,9 @@ static const char help[] =
     "       cc-sandbox login [--json]\n"
     "       cc-sandbox logout [--json]\n"
     "Makes later commands use a team's broker, with the API key from standard input. Without a\n"
-    "URL, says who you are. `logout` forgets the key; `cc-sandbox key revoke` ends it.\n"
+    "URL, says who you are. `logout` forgets the keys; `cc-sandbox key revoke` ends one.\n"
+    "To decide approvals too, log in a second time, with an approver key: it is kept beside the\n"
+    "other, and used only for what needs a person. Let no agent read this $CC_HOME then.\n"
     "\n"
     "  --ca FILE  trust this CA, and no other, for the broker (default: the system's CAs)\n"
     "\n"
@@ -110,9 +112,29 @@ static bool save(const char *home, const json_t *login, cc_error *err) {
            cc_file_replace(path.text, cc_buffer_bytes(&text), 0600, err);
 }
 
+/* A login has a key of each kind, so that of the other kind stays if it is for the same broker. */
+static bool keep_other_key(const char *home, json_t *login, bool approver, cc_error *err) {
+    CC_AUTO(json_t) *earlier = NULL;
+    cc_error ignored;
+    if (approver &&
+        json_object_set(login, CC_LOGIN_APPROVER_KEY, json_object_get(login, "key")) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
+    if (!cc_login_read(home, &earlier, &ignored) ||
+        strcmp(cc_json_text(earlier, "url"), cc_json_text(login, "url")) != 0 ||
+        strcmp(cc_json_text(earlier, "ca"), cc_json_text(login, "ca")) != 0) {
+        return true;
+    }
+    const char *member = approver ? "key" : CC_LOGIN_APPROVER_KEY;
+    json_t *other = json_object_get(earlier, member);
+    return other == NULL ||
+           (approver && json_equal(other, json_object_get(earlier, CC_LOGIN_APPROVER_KEY))) ||
+           json_object_set(login, member, other) == 0 || CC_FAIL_MEMORY(err);
+}
+
 /* Nothing is stored until the broker has accepted the key. */
 static bool log_in(const cc_team_arguments *given, cc_error *err) {
-    static const char *const columns[] = {"url", "tenant", "name", "role", NULL};
+    static const char *const columns[] = {"url", "tenant", "name", "role", "approver", NULL};
     cc_path home;
     CC_AUTO(json_t) *login = NULL;
     CC_AUTO(json_t) *user = NULL;
@@ -132,7 +154,11 @@ static bool log_in(const cc_team_arguments *given, cc_error *err) {
     }
     return cc_client_new_for(login, &client, err) &&
            cc_client_call(client, "GET", "/whoami", NULL, NULL, &user, err) &&
-           (!fresh || save(home.text, login, err)) &&
+           (!fresh || (keep_other_key(home.text, login,
+                                      json_is_true(json_object_get(user, "approver")), err) &&
+                       save(home.text, login, err))) &&
+           (json_object_get(login, CC_LOGIN_APPROVER_KEY) == NULL ||
+            json_object_set_new(user, "approver", json_true()) == 0 || CC_FAIL_MEMORY(err)) &&
            cc_set_text(user, "url", cc_json_text(login, "url"), "the URL", err) &&
            cc_team_print(given, user, columns, err);
 }

@@ -27,6 +27,8 @@ static const struct {
     {"fork", cc_command_fork, "copy a running sandbox"},
     {"snapshot", cc_command_snapshot, "make, list, remove and roll back to snapshots"},
     {"policy", cc_command_policy, "say what sandboxes may reach and use"},
+    {"approval", cc_command_approval, "show and decide the calls that wait for a person"},
+    {"webhook", cc_command_webhook, "have approvals announced to a URL"},
     {"audit", cc_command_audit, "search and verify the audit log"},
     {"receipt", cc_command_receipt, "get the signed record of a sandbox's session"},
     {"login", cc_command_login, "use a team's broker"},

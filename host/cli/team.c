@@ -16,11 +16,14 @@ bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments
         {"tenant", required_argument, NULL, 't'},  {"user", required_argument, NULL, 'u'},
         {"role", required_argument, NULL, 'r'},    {"label", required_argument, NULL, 'l'},
         {"expires", required_argument, NULL, 'e'}, {"ca", required_argument, NULL, 'c'},
+        {"sandbox", required_argument, NULL, 's'}, {"state", required_argument, NULL, 'S'},
+        {"reason", required_argument, NULL, 'R'},  {"approver", no_argument, NULL, 'a'},
+        {"dead", no_argument, NULL, 'd'},          {"private", no_argument, NULL, 'p'},
         {"json", no_argument, NULL, 'j'},          {0},
     };
     *out = (cc_team_arguments){.verb = ""};
-    const char **values[] = {&out->tenant, &out->user,    &out->role,
-                             &out->label,  &out->expires, &out->ca};
+    const char **values[] = {&out->tenant, &out->user,    &out->role,  &out->label, &out->expires,
+                             &out->ca,     &out->sandbox, &out->state, &out->reason};
     for (int option; (option = cc_next_option(argc, argv, ":", known, err)) != -1;) {
         if (option != 'j' && strchr(letters, option) == NULL) {
             return option != '?' &&
@@ -28,6 +31,9 @@ bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments
                            "an option is out of place: see `cc-sandbox %s --help`", argv[0]);
         }
         out->json |= option == 'j';
+        out->approver |= option == 'a';
+        out->dead |= option == 'd';
+        out->private |= option == 'p';
         for (size_t i = 0; i < CC_COUNT(values); i++) {
             *values[i] = known[i].val == option ? optarg : *values[i];
         }
@@ -58,7 +64,8 @@ bool cc_team_call(const cc_team_arguments *arguments, const char *method, const 
     const char *tenant = arguments->tenant;
     return cc_buffer_printf(&target, err, "%s", path) &&
            (tenant == NULL || cc_query_add(&target, "tenant", tenant, err)) &&
-           cc_embedded_connect(&client, err) &&
+           (arguments->person ? cc_embedded_connect_as_person : cc_embedded_connect)(&client,
+                                                                                     err) &&
            cc_client_call(client, method, cc_buffer_text(&target),
                           strchr(path, '%') == NULL ? NULL : arguments->words[0], CC_MOVE(owned),
                           reply, err);
@@ -73,7 +80,9 @@ bool cc_team_remove(const cc_team_arguments *arguments, const char *path, cc_err
 /* With `row` NULL, the heading. */
 static const char *cell(const json_t *row, const char *column, char out[CELL_SIZE]) {
     const json_t *value = json_object_get(row, column);
-    const char *text = row == NULL ? column : cc_json_text(row, column);
+    const char *text = row == NULL           ? column
+                       : json_is_true(value) ? "yes"
+                                             : cc_json_text(row, column);
     if (json_is_integer(value)) {
         (void)snprintf(out, CELL_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     } else {

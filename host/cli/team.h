@@ -9,6 +9,10 @@ typedef struct {
     char **words;     /* Those after it. */
     int count;
     bool json;
+    bool approver;
+    bool dead;
+    bool private;
+    bool person; /* Not an option: a command sets it, to call with the login's approver key. */
     /* Each is NULL unless given. */
     const char *tenant;
     const char *user;
@@ -16,9 +20,13 @@ typedef struct {
     const char *label;
     const char *expires;
     const char *ca;
+    const char *sandbox;
+    const char *state;
+    const char *reason;
 } cc_team_arguments;
 
-/* `letters` has the first letter of each option that the command takes, besides --json. */
+/* `letters` has the first letter of each option that the command takes, besides --json; for --state
+ * and --reason, the capital. */
 CC_MUST_USE bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments *out,
                                cc_error *err);
 

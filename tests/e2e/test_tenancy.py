@@ -22,7 +22,8 @@ BODIES = {
     "/policies/explain": {"target": "a.example"},
 }
 # These make something of the caller's own; test_nothing_is_made_of_hers tries their bodies.
-MAKERS = {"/sandboxes", "/v2/sandboxes", "/secrets", "/images", "/users", "/api-keys"}
+MAKERS = {"/sandboxes", "/v2/sandboxes", "/secrets", "/images", "/users", "/api-keys",
+          "/webhooks"}
 
 
 def shape(template):
@@ -75,6 +76,8 @@ class Tenancy(TeamCase):
             "secrets": "HERS", "secret": "HERS", "images": "her-image",
             "users": "alice", "user": "alice", "tenants": "acme", "tenant": "acme",
             "api-keys": cls.made("POST", "/api-keys", {"label": MARK})["id"], "releases": "any",
+            "approvals": "any",  # test_approvals.py tries one that exists.
+            "webhooks": "any",
             "grants": json.loads(cls.home.cli(
                 "policy", "grant", "--tenant", "acme", "--user", "alice", "--for", "1h", "--allow",
                 f"{MARK}.example", "--json"))["id"]}
@@ -170,7 +173,8 @@ class Tenancy(TeamCase):
                     reply = self.call(method, template, path, key)
                     absent = self.call(method, template, self.path(template, "a" * 20), key)
                     self.assertEqual(reply.status, absent.status)
-                    if not template.startswith("/policies/"):  # Any name may have a policy.
+                    # Any name may have a policy, and only a person gets as far as a webhook's.
+                    if not template.startswith(("/policies/", "/webhooks/")):
                         self.assertEqual(reply.status, 404)
                     self.assert_tells_nothing(reply, path + self.names["snapshots"] * (
                         method == "POST"))

@@ -18,12 +18,15 @@ static bool read_settings(json_t *section, cc_approval_settings *out, cc_error *
     json_int_t for_sandbox = 16;
     json_int_t for_user = 100;
     if (!cc_json_unpack(section, SECTION, err, "{s?I s?I s?I !}", "timeout_seconds", &timeout_s,
-                        "max_pending_per_sandbox", &for_sandbox, "max_pending_per_user", &for_user)) {
+                        "max_pending_per_sandbox", &for_sandbox, "max_pending_per_user",
+                        &for_user)) {
         return false;
     }
-    if (timeout_s < 1 || timeout_s > TIMEOUT_MAX_S || for_sandbox < 1 || for_sandbox > PENDING_MAX || for_user < 1 ||
-        for_user > PENDING_MAX) {
-        return CC_FAIL(err, CC_ERR_USAGE, SECTION ": timeout_seconds is from 1 to %d, and each max_pending from 1 to %d",
+    if (timeout_s < 1 || timeout_s > TIMEOUT_MAX_S || for_sandbox < 1 ||
+        for_sandbox > PENDING_MAX || for_user < 1 || for_user > PENDING_MAX) {
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       SECTION
+                       ": timeout_seconds is from 1 to %d, and each max_pending from 1 to %d",
                        TIMEOUT_MAX_S, PENDING_MAX);
     }
     *out = (cc_approval_settings){timeout_s * 1000, for_sandbox, for_user};
@@ -31,8 +34,10 @@ static bool read_settings(json_t *section, cc_approval_settings *out, cc_error *
 }
 
 static bool tidy(const cc_broker *broker, cc_error *err) {
-    return cc_database_run(broker->state.database, "UPDATE approvals SET sealed = '' WHERE sealed <> '' AND expires_ms < $1",
-                           json_pack("[I]", (json_int_t)(cc_unix_ms() - ARGUMENTS_KEPT_MS)), NULL, err) &&
+    return cc_database_run(
+               broker->state.database,
+               "UPDATE approvals SET sealed = '' WHERE sealed <> '' AND expires_ms < $1",
+               json_pack("[I]", (json_int_t)(cc_unix_ms() - ARGUMENTS_KEPT_MS)), NULL, err) &&
            cc_idempotency_tidy(broker->state.database, err);
 }
 
@@ -50,7 +55,8 @@ static void *keep(void *argument) {
         cc_error err;
         bool tidies = cc_deadline_left_ms(next_tidying) == 0;
         next_tidying = tidies ? cc_deadline_in(TIDY_MS) : next_tidying;
-        bool done = cc_approvals_expire(self->broker, &err) && cc_courier_dispatch(self->courier, &err) &&
+        bool done = cc_approvals_expire(self->broker, &err) &&
+                    cc_courier_dispatch(self->courier, &err) &&
                     (!tidies || tidy(self->broker, &err));
         if (!done && !failing) {
             cc_broker_log("time-outs and webhooks of approvals are held up: %s", err.message);

@@ -14,7 +14,8 @@
 
 typedef struct cc_approvals cc_approvals;
 
-/* Reads the configuration's "approvals", and starts the thread for time-outs and webhooks. It sets broker->approvals, also on failure. */
+/* Reads the configuration's "approvals", and starts the thread for time-outs and webhooks. It sets
+ * broker->approvals, also on failure. */
 CC_MUST_USE bool cc_approvals_open(cc_broker *broker, cc_error *err);
 void cc_approvals_free(cc_approvals *approvals);
 
@@ -40,8 +41,9 @@ typedef struct {
 CC_MUST_USE bool cc_approval_await(const cc_broker *broker, const cc_approval_request *request,
                                    const cc_waiter *waiter, cc_approval *out, cc_error *err);
 
-/* Checks that the caller may decide, and logs a refusal too. `reason` may be NULL. Only a pending one can be approved; one that is approved and unused, or a dead letter, can also be denied. Anything else
- * is CC_ERR_CONFLICT. *out gets its description. */
+/* Checks that the caller may decide, and logs a refusal too. `reason` may be NULL. Only a pending
+ * one can be approved; one that is approved and unused, or a dead letter, can also be denied.
+ * Anything else is CC_ERR_CONFLICT. *out gets its description. */
 CC_MUST_USE bool cc_approval_decide(const cc_broker *broker, const cc_caller *caller,
                                     const char *id, bool approve, const char *reason, json_t **out,
                                     cc_error *err);

@@ -13,16 +13,18 @@
 static bool check_room(const cc_broker *broker, const cc_subject *who, cc_error *err) {
     const cc_approval_settings *settings = &broker->approvals->settings;
     CC_AUTO(json_t) *counts = NULL;
-    if (!cc_database_get(broker->state.database,
-                         "SELECT count(*) AS of_user, count(CASE WHEN sandbox = $3 THEN 1 END) AS of_sandbox "
-                         "FROM approvals WHERE state = 'pending' AND tenant = $1 AND user_name = $2",
-                         json_pack("[s s s]", who->tenant, who->user, who->sandbox), &counts, err)) {
+    if (!cc_database_get(
+            broker->state.database,
+            "SELECT count(*) AS of_user, count(CASE WHEN sandbox = $3 THEN 1 END) AS of_sandbox "
+            "FROM approvals WHERE state = 'pending' AND tenant = $1 AND user_name = $2",
+            json_pack("[s s s]", who->tenant, who->user, who->sandbox), &counts, err)) {
         return false;
     }
     bool sandbox_full = cc_json_integer(counts, "of_sandbox") >= settings->max_for_sandbox;
     return (!sandbox_full && cc_json_integer(counts, "of_user") < settings->max_for_user) ||
            CC_FAIL(err, CC_ERR_LIMIT,
-                   "this call needs a person's approval, and %" PRId64 " of this %s's are pending already: wait for those",
+                   "this call needs a person's approval, and %" PRId64
+                   " of this %s's are pending already: wait for those",
                    sandbox_full ? settings->max_for_sandbox : settings->max_for_user,
                    sandbox_full ? "sandbox" : "user");
 }
@@ -43,15 +45,17 @@ static bool ask(const cc_broker *broker, const cc_approval_request *request, cc_
         !cc_transaction_begin(&transaction, state->database, CC_COMMIT_DURABLE, err) ||
         !cc_stop_check(state->database, event.subject, err) ||
         !cc_database_get(state->database,
-                         "SELECT id FROM approvals WHERE sandbox = $1 AND tool = $2 AND action_text = $3 AND digest = $4 AND "
-                         CC_APPROVAL_IS_OPEN " AND expires_ms > $5 LIMIT 1",
-                         json_pack("[s s s s I]", event.subject->sandbox, event.tool, request->action, digest,
-                                   (json_int_t)cc_unix_ms()),
+                         "SELECT id FROM approvals WHERE sandbox = $1 AND tool = $2 AND "
+                         "action_text = $3 AND digest = $4 AND " CC_APPROVAL_IS_OPEN
+                         " AND expires_ms > $5 LIMIT 1",
+                         json_pack("[s s s s I]", event.subject->sandbox, event.tool,
+                                   request->action, digest, (json_int_t)cc_unix_ms()),
                          &open, err)) {
         return false;
     }
     CC_TEXT_COPY(id, cc_json_text(open, "id"));
-    if ((open == NULL && !(check_room(broker, event.subject, err) && cc_approval_insert(broker, request, digest, id, err))) ||
+    if ((open == NULL && !(check_room(broker, event.subject, err) &&
+                           cc_approval_insert(broker, request, digest, id, err))) ||
         !cc_audit_write(state, &event, &logged, err) || !cc_transaction_commit(&transaction, err)) {
         return false;
     }
@@ -67,7 +71,8 @@ static bool use_up(cc_database *database, const cc_subject *who, cc_approval *ou
     if (!cc_transaction_begin(&transaction, database, CC_COMMIT_DURABLE, err) ||
         !cc_stop_check(database, who, err) ||
         !cc_database_get(database,
-                         "UPDATE approvals SET state = 'used' WHERE id = $1 AND state = 'approved' AND expires_ms > $2 "
+                         "UPDATE approvals SET state = 'used' WHERE id = $1 AND state = 'approved' "
+                         "AND expires_ms > $2 "
                          "RETURNING approver",
                          json_pack("[s I]", out->id, (json_int_t)cc_unix_ms()), &row, err) ||
         !cc_transaction_commit(&transaction, err)) {
@@ -80,16 +85,20 @@ static bool use_up(cc_database *database, const cc_subject *who, cc_approval *ou
 static bool refuse(const json_t *row, cc_approval *out, cc_error *err) {
     const char *reason = cc_json_text(row, "reason");
     if (!cc_approval_is(row, "denied")) {
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "this call needs a person's approval, and %s (approval %s)", reason, out->id);
+        return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                       "this call needs a person's approval, and %s (approval %s)", reason,
+                       out->id);
     }
     CC_TEXT_COPY(out->approver, cc_json_text(row, "approver"));
-    return CC_FAIL(err, CC_ERR_UNTRUSTED, "this call needs a person's approval, and %s denied it (approval %s)%s%s",
+    return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                   "this call needs a person's approval, and %s denied it (approval %s)%s%s",
                    out->approver, out->id, *reason == '\0' ? "" : ": ", reason);
 }
 
 /* Succeeds without an approver if another call, just like this one, has used it. */
-static bool wait_for_decision(const cc_broker *broker, const cc_subject *who, const cc_waiter *waiter,
-                              cc_approval *out, bool *expired, cc_error *err) {
+static bool wait_for_decision(const cc_broker *broker, const cc_subject *who,
+                              const cc_waiter *waiter, cc_approval *out, bool *expired,
+                              cc_error *err) {
     for (;; (void)poll(NULL, 0, CC_WAITER_TICK_MS)) {
         CC_AUTO(json_t) *row = NULL;
         if (!waiter->tick(waiter->context, out->id, err) ||
@@ -114,13 +123,19 @@ static bool ask_and_wait(const cc_broker *broker, const cc_approval_request *req
     bool expired = false;
     CC_AUTO(cc_span) span = {0};
     cc_span_begin(&span, broker->traces, CC_SPAN_INTERNAL, NULL, who, "approval");
-    bool ended = ask(broker, request, out, &ticket, err) && wait_for_decision(broker, who, waiter, out, &expired, err);
+    bool ended = ask(broker, request, out, &ticket, err) &&
+                 wait_for_decision(broker, who, waiter, out, &expired, err);
     bool taken = ended && out->approver[0] == '\0';
     cc_span_text(&span, "cc.approval.id", out->id[0] == '\0' ? NULL : out->id);
     cc_span_fail_with(&span, ended ? NULL : err);
     cc_audit_finish(&broker->state, &ticket,
-                    expired ? CC_OUTCOME_TIMEOUT : taken ? CC_OUTCOME_BLOCKED : cc_outcome_of(ended ? NULL : err), false,
-                    taken ? "another call used the approval" : ended ? "approved" : err->message);
+                    expired ? CC_OUTCOME_TIMEOUT
+                    : taken ? CC_OUTCOME_BLOCKED
+                            : cc_outcome_of(ended ? NULL : err),
+                    false,
+                    taken   ? "another call used the approval"
+                    : ended ? "approved"
+                            : err->message);
     return ended;
 }
 

@@ -19,7 +19,8 @@
 #define NUMBER_SIZE 24
 
 static const int pauses_s[] = {1, 5, 15, 60, 300, 1800, 7200};
-static const cc_metric attempts = {"cc_webhook_attempts_total", "Attempts to deliver to a webhook.", "outcome"};
+static const cc_metric attempts = {"cc_webhook_attempts_total", "Attempts to deliver to a webhook.",
+                                   "outcome"};
 
 typedef struct {
     cc_courier *courier;
@@ -35,13 +36,15 @@ struct cc_courier {
     lane lanes[LANES];
 };
 
-static bool sign(const char *secret, const char *id, const char *timestamp, cc_bytes body, cc_buffer *out, cc_error *err) {
+static bool sign(const char *secret, const char *id, const char *timestamp, cc_bytes body,
+                 cc_buffer *out, cc_error *err) {
     CC_AUTO(cc_buffer) key = {0};
     CC_AUTO(cc_buffer) text = {0};
     uint8_t mac[SHA256_DIGEST_LENGTH];
     cc_bytes encoded = cc_bytes_of_text(secret);
     return cc_read_skip(&encoded, "the secret", strlen(CC_WEBHOOK_SECRET_PREFIX), err) &&
-           cc_base64_decode(encoded, "the secret", &key, err) && cc_buffer_printf(&text, err, "%s.%s.", id, timestamp) &&
+           cc_base64_decode(encoded, "the secret", &key, err) &&
+           cc_buffer_printf(&text, err, "%s.%s.", id, timestamp) &&
            cc_buffer_append(&text, body, err) &&
            (HMAC(EVP_sha256(), key.data, (int)key.len, text.data, text.len, mac, NULL) != NULL ||
             CC_FAIL_OPENSSL(err, CC_ERR_INTERNAL, "cannot sign the message")) &&
@@ -74,7 +77,8 @@ static bool compose(const json_t *webhook, const json_t *message, cc_buffer *out
 }
 
 /* The address that is judged is the one dialled. */
-static bool dial(cc_outside *outside, const json_t *webhook, cc_deadline deadline, cc_wire *wire, cc_error *err) {
+static bool dial(cc_outside *outside, const json_t *webhook, cc_deadline deadline, cc_wire *wire,
+                 cc_error *err) {
     const char *host = cc_json_text(webhook, "host");
     cc_resolved resolved;
     if (!cc_outside_resolve(outside, host, &resolved, err)) {
@@ -83,10 +87,14 @@ static bool dial(cc_outside *outside, const json_t *webhook, cc_deadline deadlin
     for (size_t i = 0; i < resolved.count && (i == 0 || cc_deadline_left_ms(deadline) > 0); i++) {
         const char *kind = cc_address_kind(&resolved.addresses[i], NULL);
         if (kind != NULL && !json_is_true(json_object_get(webhook, "private"))) {
-            cc_error_set(err, CC_ERR_UNTRUSTED, "the address of %s is not public (%s), and the webhook is not private", host, kind);
-        } else if (cc_outside_connect(&resolved.addresses[i], (uint16_t)cc_json_integer(webhook, "port"),
+            cc_error_set(err, CC_ERR_UNTRUSTED,
+                         "the address of %s is not public (%s), and the webhook is not private",
+                         host, kind);
+        } else if (cc_outside_connect(&resolved.addresses[i],
+                                      (uint16_t)cc_json_integer(webhook, "port"),
                                       cc_deadline_in(CONNECT_MS), &wire->fd, err)) {
-            return !json_is_true(json_object_get(webhook, "tls")) || cc_outside_start_tls(outside, host, wire, deadline, err);
+            return !json_is_true(json_object_get(webhook, "tls")) ||
+                   cc_outside_start_tls(outside, host, wire, deadline, err);
         }
     }
     return false;
@@ -100,39 +108,54 @@ static bool deliver(const cc_courier *self, const json_t *message, cc_error *err
     CC_AUTO(cc_http_head) reply = {0};
     cc_deadline deadline = cc_deadline_in(ATTEMPT_MS);
     return cc_webhook_open(&self->broker->state, cc_json_text(message, "webhook"), &webhook, err) &&
-           compose(webhook, message, &request, err) && dial(self->outside, webhook, deadline, &wire, err) &&
+           compose(webhook, message, &request, err) &&
+           dial(self->outside, webhook, deadline, &wire, err) &&
            cc_wire_write(&wire, cc_buffer_bytes(&request), deadline, err) &&
            cc_http_head_read(&wire, CC_HTTP_RESPONSE, deadline, &reply, err) &&
-           (reply.status / 100 == 2 || CC_FAIL(err, CC_ERR_UNAVAILABLE, "the receiver answered with status %u", reply.status));
+           (reply.status / 100 == 2 ||
+            CC_FAIL(err, CC_ERR_UNAVAILABLE, "the receiver answered with status %u", reply.status));
 }
 
 /* `cause` is NULL if it was delivered. */
-static bool settle(const cc_broker *broker, const json_t *message, const cc_error *cause, cc_error *err) {
+static bool settle(const cc_broker *broker, const json_t *message, const cc_error *cause,
+                   cc_error *err) {
     cc_database *database = broker->state.database;
     const char *id = cc_json_text(message, "id");
     const char *webhook = cc_json_text(message, "webhook");
     size_t tries = (size_t)cc_json_integer(message, "attempts");
     json_int_t now = cc_unix_ms();
     bool again = cause != NULL && tries <= CC_COUNT(pauses_s);
-    cc_metrics_count(broker->metrics, &attempts, cause == NULL ? "delivered" : again ? "failed" : "abandoned", 1);
+    cc_metrics_count(broker->metrics, &attempts,
+                     cause == NULL ? "delivered"
+                     : again       ? "failed"
+                                   : "abandoned",
+                     1);
     if (cause != NULL && !again) {
         cc_broker_log("the webhook %s misses the message %s: %s", webhook, id, cause->message);
     }
-    return (again ? cc_database_run(database, "UPDATE webhook_messages SET due_ms = $2 WHERE id = $1",
-                                    json_pack("[s I]", id, now + (json_int_t)pauses_s[tries - 1] * 1000), NULL, err)
-                  : cc_database_run(database, "DELETE FROM webhook_messages WHERE id = $1", json_pack("[s]", id), NULL, err)) &&
-           (cause == NULL ? cc_database_run(database, "UPDATE webhooks SET delivered_ms = $2, failure = NULL WHERE id = $1",
-                                            json_pack("[s I]", webhook, now), NULL, err)
-                          : cc_database_run(database, "UPDATE webhooks SET failure = $2 WHERE id = $1",
-                                            json_pack("[s s]", webhook, cause->message), NULL, err));
+    return (again ? cc_database_run(
+                        database, "UPDATE webhook_messages SET due_ms = $2 WHERE id = $1",
+                        json_pack("[s I]", id, now + (json_int_t)pauses_s[tries - 1] * 1000), NULL,
+                        err)
+                  : cc_database_run(database, "DELETE FROM webhook_messages WHERE id = $1",
+                                    json_pack("[s]", id), NULL, err)) &&
+           (cause == NULL
+                ? cc_database_run(
+                      database,
+                      "UPDATE webhooks SET delivered_ms = $2, failure = NULL WHERE id = $1",
+                      json_pack("[s I]", webhook, now), NULL, err)
+                : cc_database_run(database, "UPDATE webhooks SET failure = $2 WHERE id = $1",
+                                  json_pack("[s s]", webhook, cause->message), NULL, err));
 }
 
 /* *out is NULL if none is due, or another broker was quicker. */
 static bool claim(cc_database *database, const char *webhook, json_t **out, cc_error *err) {
     json_int_t now = cc_unix_ms();
     return cc_database_get(database,
-                           "UPDATE webhook_messages SET attempts = attempts + 1, due_ms = $3 WHERE due_ms <= $2 AND id = "
-                           "(SELECT id FROM webhook_messages WHERE webhook = $1 AND due_ms <= $2 ORDER BY due_ms LIMIT 1) "
+                           "UPDATE webhook_messages SET attempts = attempts + 1, due_ms = $3 WHERE "
+                           "due_ms <= $2 AND id = "
+                           "(SELECT id FROM webhook_messages WHERE webhook = $1 AND due_ms <= $2 "
+                           "ORDER BY due_ms LIMIT 1) "
                            "RETURNING id, webhook, body, attempts",
                            json_pack("[s I I]", webhook, now, now + CLAIM_MS), out, err);
 }
@@ -171,7 +194,8 @@ static lane *choose_lane(cc_courier *self, const char *webhook) {
 bool cc_courier_dispatch(cc_courier *courier, cc_error *err) {
     CC_AUTO(json_t) *due = NULL;
     if (!cc_database_run(courier->broker->state.database,
-                         "SELECT id FROM webhooks WHERE id IN (SELECT webhook FROM webhook_messages WHERE due_ms <= $1) "
+                         "SELECT id FROM webhooks WHERE id IN (SELECT webhook FROM "
+                         "webhook_messages WHERE due_ms <= $1) "
                          "ORDER BY failure IS NOT NULL, random() LIMIT $2",
                          json_pack("[I i]", (json_int_t)cc_unix_ms(), 2 * LANES), &due, err)) {
         return false;

@@ -9,7 +9,8 @@
 
 #define PURPOSE_SIZE (sizeof "approval " + CC_APPROVAL_ID_SIZE)
 
-static const cc_metric outcomes = {"cc_approvals_total", "Approvals, by each state that they reached.", "state"};
+static const cc_metric outcomes = {"cc_approvals_total",
+                                   "Approvals, by each state that they reached.", "state"};
 
 static const struct {
     const char *state;
@@ -26,7 +27,8 @@ static bool fail_missing(cc_error *err) {
 }
 
 bool cc_approval_row(cc_database *database, const char *id, json_t **out, cc_error *err) {
-    return cc_database_get(database, CC_APPROVAL_SELECT "id = $1", json_pack("[s]", id), out, err) &&
+    return cc_database_get(database, CC_APPROVAL_SELECT "id = $1", json_pack("[s]", id), out,
+                           err) &&
            (*out != NULL || fail_missing(err));
 }
 
@@ -53,7 +55,8 @@ static const char *text_or_null(const json_t *object, const char *key) {
 
 /* *out borrows from the row and from *storage. */
 static bool read_subject(const json_t *row, json_t **storage, cc_subject *out, cc_error *err) {
-    if (!cc_json_parse(cc_bytes_of_text(cc_json_text(row, "subject")), "an approval's subject", storage, err)) {
+    if (!cc_json_parse(cc_bytes_of_text(cc_json_text(row, "subject")), "an approval's subject",
+                       storage, err)) {
         return false;
     }
     *out = (cc_subject){.tenant = text_or_null(row, "tenant"),
@@ -85,14 +88,14 @@ bool cc_approval_present(const json_t *row, json_t **out, cc_error *err) {
     CC_AUTO(json_t) *storage = NULL;
     cc_subject who;
     return read_subject(row, &storage, &who, err) &&
-           cc_json_pack(out, err, "{ss ss ss ss ss ss ss? ss sb ss so so so ss? ss?}",
-                        "id", cc_json_text(row, "id"), "state", cc_json_text(row, "state"),
-                        "action", cc_json_text(row, "action_text"), "tool", cc_json_text(row, "tool"),
-                        "tenant", who.tenant, "user", who.user, "thread", who.thread,
-                        "sandboxID", who.sandbox, "simulated", who.simulated,
-                        "argumentsDigest", cc_json_text(row, "digest"),
-                        "createdAt", time_of(row, "created_ms"), "expiresAt", time_of(row, "expires_ms"),
-                        "decidedAt", time_of(row, "decided_ms"), "approver", text_or_null(row, "approver"),
+           cc_json_pack(out, err, "{ss ss ss ss ss ss ss? ss sb ss so so so ss? ss?}", "id",
+                        cc_json_text(row, "id"), "state", cc_json_text(row, "state"), "action",
+                        cc_json_text(row, "action_text"), "tool", cc_json_text(row, "tool"),
+                        "tenant", who.tenant, "user", who.user, "thread", who.thread, "sandboxID",
+                        who.sandbox, "simulated", who.simulated, "argumentsDigest",
+                        cc_json_text(row, "digest"), "createdAt", time_of(row, "created_ms"),
+                        "expiresAt", time_of(row, "expires_ms"), "decidedAt",
+                        time_of(row, "decided_ms"), "approver", text_or_null(row, "approver"),
                         "reason", text_or_null(row, "reason"));
 }
 
@@ -106,13 +109,16 @@ bool cc_approval_add_arguments(const cc_state *state, json_t *description, cc_er
     char purpose[PURPOSE_SIZE];
     CC_AUTO(json_t) *row = NULL;
     CC_AUTO(cc_secret) *text = NULL;
-    if (!cc_database_get(state->database, "SELECT sealed FROM approvals WHERE id = $1 AND sealed <> ''",
+    if (!cc_database_get(state->database,
+                         "SELECT sealed FROM approvals WHERE id = $1 AND sealed <> ''",
                          json_pack("[s]", id), &row, err) ||
-        (row != NULL && !cc_vault_unseal(state->vault, purpose_of(id, purpose), cc_json_text(row, "sealed"), &text, err))) {
+        (row != NULL && !cc_vault_unseal(state->vault, purpose_of(id, purpose),
+                                         cc_json_text(row, "sealed"), &text, err))) {
         return false;
     }
     json_t *value = text == NULL ? json_null()
-                                 : json_stringn((const char *)cc_secret_bytes(text).data, cc_secret_bytes(text).len);
+                                 : json_stringn((const char *)cc_secret_bytes(text).data,
+                                                cc_secret_bytes(text).len);
     return json_object_set_new(description, "arguments", value) == 0 || CC_FAIL_MEMORY(err);
 }
 
@@ -127,7 +133,8 @@ static bool announce(const cc_broker *broker, const json_t *row, cc_error *err) 
     return true;
 }
 
-static bool seal_shown(const cc_vault *vault, const char *id, const json_t *shown, cc_buffer *sealed, cc_error *err) {
+static bool seal_shown(const cc_vault *vault, const char *id, const json_t *shown,
+                       cc_buffer *sealed, cc_error *err) {
     CC_AUTO(cc_buffer) text = {0};
     char purpose[PURPOSE_SIZE];
     if (!cc_json_dump(shown, JSON_INDENT(2) | JSON_ENSURE_ASCII, &text, err)) {
@@ -135,7 +142,8 @@ static bool seal_shown(const cc_vault *vault, const char *id, const json_t *show
     }
     return text.len > CC_APPROVAL_SHOWN_MAX
                ? CC_FAIL(err, CC_ERR_LIMIT,
-                         "this call needs a person's approval, who can be shown %zu bytes of arguments: make it smaller",
+                         "this call needs a person's approval, who can be shown %zu bytes of "
+                         "arguments: make it smaller",
                          CC_APPROVAL_SHOWN_MAX)
                : cc_vault_seal(vault, purpose_of(id, purpose), cc_buffer_bytes(&text), sealed, err);
 }
@@ -149,45 +157,55 @@ bool cc_approval_insert(const cc_broker *broker, const cc_approval_request *requ
     json_int_t now = cc_unix_ms();
     return cc_random_hex(id, CC_APPROVAL_ID_SIZE, err) && write_subject(who, &subject, err) &&
            seal_shown(broker->state.vault, id, request->shown, &sealed, err) &&
-           cc_database_get(broker->state.database,
-               "INSERT INTO approvals (" CC_APPROVAL_COLUMNS ", sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, "
+           cc_database_get(
+               broker->state.database,
+               "INSERT INTO approvals (" CC_APPROVAL_COLUMNS
+               ", sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, "
                "'pending', $10, $11, NULL, NULL, NULL, $12) RETURNING " CC_APPROVAL_COLUMNS,
-               json_pack("[s s s s? s s s s s I I s]", id, who->tenant, who->user, who->thread, who->sandbox,
-                         cc_buffer_text(&subject), request->event->tool, request->action, digest, now,
-                         now + broker->approvals->settings.timeout_ms, cc_buffer_text(&sealed)),
+               json_pack("[s s s s? s s s s s I I s]", id, who->tenant, who->user, who->thread,
+                         who->sandbox, cc_buffer_text(&subject), request->event->tool,
+                         request->action, digest, now, now + broker->approvals->settings.timeout_ms,
+                         cc_buffer_text(&sealed)),
                &row, err) &&
            announce(broker, row, err);
 }
 
-static bool log_change(const cc_state *state, const json_t *row, const cc_approval_change *change, cc_error *err) {
+static bool log_change(const cc_state *state, const json_t *row, const cc_approval_change *change,
+                       cc_error *err) {
     CC_AUTO(json_t) *storage = NULL;
     cc_subject subject;
-    cc_audit_event event = {
-        .subject = &subject,
-        .tool = steps[change->step].event,
-        .decision = change->step == CC_APPROVAL_APPROVE ? CC_DECISION_ALLOW : CC_DECISION_DENY,
-        .effect = CC_EFFECT_WRITE,
-        .detail = cc_json_text(row, "action_text"),
-        .reason = text_or_null(row, "reason"),
-        .approval_id = cc_json_text(row, "id"),
-        .approver = change->approver};
+    cc_audit_event event = {.subject = &subject,
+                            .tool = steps[change->step].event,
+                            .decision = change->step == CC_APPROVAL_APPROVE ? CC_DECISION_ALLOW
+                                                                            : CC_DECISION_DENY,
+                            .effect = CC_EFFECT_WRITE,
+                            .detail = cc_json_text(row, "action_text"),
+                            .reason = text_or_null(row, "reason"),
+                            .approval_id = cc_json_text(row, "id"),
+                            .approver = change->approver};
     return read_subject(row, &storage, &subject, err) && cc_audit_write(state, &event, NULL, err);
 }
 
-static bool change_one(const cc_broker *broker, const json_t *before, const cc_approval_change *change, cc_error *err) {
+static bool change_one(const cc_broker *broker, const json_t *before,
+                       const cc_approval_change *change, cc_error *err) {
     json_int_t now = cc_unix_ms();
     bool decided = change->approver != NULL;
     const char *reason = change->step != CC_APPROVAL_EXPIRE ? change->reason
-                         : cc_approval_is(before, "pending") ? "nobody decided in time"
-                                                             : "it was approved, but the call did not come back in time";
+                         : cc_approval_is(before, "pending")
+                             ? "nobody decided in time"
+                             : "it was approved, but the call did not come back in time";
     CC_AUTO(json_t) *row = NULL;
-    return cc_database_get(broker->state.database,
-               "UPDATE approvals SET state = $2, expires_ms = $3, decided_ms = $4, approver = $5, reason = $6 "
+    return cc_database_get(
+               broker->state.database,
+               "UPDATE approvals SET state = $2, expires_ms = $3, decided_ms = $4, approver = $5, "
+               "reason = $6 "
                "WHERE id = $1 RETURNING " CC_APPROVAL_COLUMNS,
                json_pack("[s s I o s? s?]", cc_json_text(before, "id"), steps[change->step].state,
-                         change->step == CC_APPROVAL_APPROVE ? now + broker->approvals->settings.timeout_ms
-                                                             : cc_json_integer(before, "expires_ms"),
-                         decided ? json_integer(now) : json_incref(json_object_get(before, "decided_ms")),
+                         change->step == CC_APPROVAL_APPROVE
+                             ? now + broker->approvals->settings.timeout_ms
+                             : cc_json_integer(before, "expires_ms"),
+                         decided ? json_integer(now)
+                                 : json_incref(json_object_get(before, "decided_ms")),
                          decided ? change->approver : text_or_null(before, "approver"), reason),
                &row, err) &&
            log_change(&broker->state, row, change, err) && announce(broker, row, err);
@@ -216,7 +234,9 @@ bool cc_approvals_change(const cc_broker *broker, const char *select, json_t *pa
 }
 
 bool cc_approvals_expire(const cc_broker *broker, cc_error *err) {
-    return cc_approvals_change(
-        broker, CC_APPROVAL_SELECT CC_APPROVAL_IS_OPEN " AND expires_ms <= $1 ORDER BY expires_ms LIMIT 100",
-        json_pack("[I]", (json_int_t)cc_unix_ms()), &(cc_approval_change){.step = CC_APPROVAL_EXPIRE}, err);
+    return cc_approvals_change(broker,
+                               CC_APPROVAL_SELECT CC_APPROVAL_IS_OPEN
+                               " AND expires_ms <= $1 ORDER BY expires_ms LIMIT 100",
+                               json_pack("[I]", (json_int_t)cc_unix_ms()),
+                               &(cc_approval_change){.step = CC_APPROVAL_EXPIRE}, err);
 }

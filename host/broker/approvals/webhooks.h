@@ -14,10 +14,12 @@ CC_MUST_USE bool cc_webhook_add(const cc_state *state, const char *tenant, const
 CC_MUST_USE bool cc_webhook_remove(cc_database *database, const char *tenant, const char *id,
                                    json_t **out, cc_error *err);
 
-CC_MUST_USE bool cc_webhooks_list(cc_database *database, const char *tenant, json_t **out, cc_error *err);
+CC_MUST_USE bool cc_webhooks_list(cc_database *database, const char *tenant, json_t **out,
+                                  cc_error *err);
 
 /* *out has `host`, `port`, `tls`, `authority`, `target`, `private` and `secret`. */
-CC_MUST_USE bool cc_webhook_open(const cc_state *state, const char *id, json_t **out, cc_error *err);
+CC_MUST_USE bool cc_webhook_open(const cc_state *state, const char *id, json_t **out,
+                                 cc_error *err);
 
 /* In the transaction that changed an approval: queues its description for its tenant's webhooks. */
 CC_MUST_USE bool cc_webhooks_post(cc_database *database, const json_t *approval, cc_error *err);

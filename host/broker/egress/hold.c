@@ -33,10 +33,12 @@ static bool keep(cc_hold *hold, cc_bytes piece, cc_error *err) {
     size_t by_broker = session->egress->held += piece.len;
     if (by_sandbox > SANDBOX_HOLDS) {
         return CC_FAIL(err, CC_ERR_LIMIT,
-                       "requests that need approval or have an " KEY_HEADER " are held whole, and a sandbox's may have %zu MiB at a time",
+                       "requests that need approval or have an " KEY_HEADER
+                       " are held whole, and a sandbox's may have %zu MiB at a time",
                        SANDBOX_HOLDS >> 20);
     }
-    return by_broker > BROKER_HOLDS ? CC_FAIL(err, CC_ERR_UNAVAILABLE, "the broker holds too many large requests: try later")
+    return by_broker > BROKER_HOLDS ? CC_FAIL(err, CC_ERR_UNAVAILABLE,
+                                              "the broker holds too many large requests: try later")
                                     : cc_buffer_append(&hold->body.received, piece, err);
 }
 
@@ -44,15 +46,19 @@ static bool take_body(cc_hold *hold, const cc_judged *request, cc_error *err) {
     cc_wire *client = &hold->connection->client;
     cc_deadline deadline = cc_deadline_in(BODY_TIMEOUT_MS);
     if (cc_http_is_websocket(&hold->head)) {
-        return CC_FAIL(err, CC_ERR_UNTRUSTED, "a WebSocket cannot be approved or replayed, since its messages are not known yet");
+        return CC_FAIL(
+            err, CC_ERR_UNTRUSTED,
+            "a WebSocket cannot be approved or replayed, since its messages are not known yet");
     }
-    if (!hold->head.http_1_0 && cc_http_lists(request->injection->request, "Expect", "100-continue") &&
+    if (!hold->head.http_1_0 &&
+        cc_http_lists(request->injection->request, "Expect", "100-continue") &&
         !cc_wire_write(client, cc_bytes_of_text(CC_HTTP_CONTINUE), deadline, err)) {
         return false;
     }
     while (!request->body->done) {
         cc_bytes piece;
-        if (!cc_http_body_read(request->body, client, deadline, &piece, err) || !keep(hold, piece, err)) {
+        if (!cc_http_body_read(request->body, client, deadline, &piece, err) ||
+            !keep(hold, piece, err)) {
             return false;
         }
     }
@@ -61,12 +67,15 @@ static bool take_body(cc_hold *hold, const cc_judged *request, cc_error *err) {
     (void)snprintf(hold->length, sizeof hold->length, "%zu", hold->body.received.len);
     cc_http_remove(&hold->head, "Expect");
     cc_http_remove(&hold->head, "Transfer-Encoding");
-    return request->body->framing != CC_HTTP_CHUNKED || cc_http_add(&hold->head, "Content-Length", hold->length, err);
+    return request->body->framing != CC_HTTP_CHUNKED ||
+           cc_http_add(&hold->head, "Content-Length", hold->length, err);
 }
 
-static cc_summary summarise(const cc_hold *hold, const cc_judged *request, char origin[ORIGIN_SIZE]) {
+static cc_summary summarise(const cc_hold *hold, const cc_judged *request,
+                            char origin[ORIGIN_SIZE]) {
     const cc_injection *injection = request->injection;
-    (void)snprintf(origin, ORIGIN_SIZE, "%s://%s:%u", injection->use.plain ? "http" : "https", injection->use.host, injection->use.port);
+    (void)snprintf(origin, ORIGIN_SIZE, "%s://%s:%u", injection->use.plain ? "http" : "https",
+                   injection->use.host, injection->use.port);
     return (cc_summary){.origin = origin,
                         .target = cc_buffer_text(&injection->target),
                         .head = injection->request,
@@ -104,17 +113,20 @@ static bool replay(const cc_hold *hold, const cc_judged *request, cc_bytes store
     event.secrets = NULL;
     event.detail = "not sent: answered with the first result of its " KEY_HEADER;
     CC_AUTO(cc_buffer) message = {0};
-    if (!cc_connection_review(connection, request->flow, err) || !cc_replay_format(stored, &message, err) ||
+    if (!cc_connection_review(connection, request->flow, err) ||
+        !cc_replay_format(stored, &message, err) ||
         !cc_audit_write(&connection->session->broker->state, &event, NULL, err)) {
         return false;
     }
     cc_error ignored;
-    connection->client.ended |= !cc_wire_write(&connection->client, cc_buffer_bytes(&message), cc_deadline_in(WRITE_TIMEOUT_MS), &ignored);
+    connection->client.ended |= !cc_wire_write(&connection->client, cc_buffer_bytes(&message),
+                                               cc_deadline_in(WRITE_TIMEOUT_MS), &ignored);
     return true;
 }
 
 static bool is_write(const char *method) {
-    return strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0 && strcmp(method, "OPTIONS") != 0;
+    return strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0 &&
+           strcmp(method, "OPTIONS") != 0;
 }
 
 bool cc_hold_for_key(cc_hold *hold, const cc_judged *request, cc_hold_next *next, cc_error *err) {
@@ -136,17 +148,18 @@ bool cc_hold_for_key(cc_hold *hold, const cc_judged *request, cc_hold_next *next
     }
     cc_summary summary = summarise(hold, request, origin);
     if (!cc_summary_of_retry(&summary, &arguments, err) ||
-        !cc_idempotency_begin(&hold->claim, session->broker,
-                              &(cc_idempotency_request){&session->subject, origin, key, cc_buffer_bytes(&arguments)},
-                              &(cc_waiter){tick, &waiting}, &first, err)) {
+        !cc_idempotency_begin(
+            &hold->claim, session->broker,
+            &(cc_idempotency_request){&session->subject, origin, key, cc_buffer_bytes(&arguments)},
+            &(cc_waiter){tick, &waiting}, &first, err)) {
         return false;
     }
     *next = first == NULL ? CC_HOLD_AGAIN : CC_HOLD_ANSWERED;
     return first == NULL || replay(hold, request, cc_secret_bytes(first), err);
 }
 
-/* A push begins by reading the server's refs: gitprotocol-http(5). That needs no approval of its own
- * where the push that follows will. */
+/* A push begins by reading the server's refs: gitprotocol-http(5). That needs no approval of its
+ * own where the push that follows will. */
 static bool prepares_push(const cc_judged *request) {
     cc_destination push = request->flow->destination;
     const char *target = cc_buffer_text(&request->injection->target);
@@ -154,8 +167,9 @@ static bool prepares_push(const cc_judged *request) {
     size_t repository = len - strlen(GIT_REFS_PATH);
     CC_AUTO(cc_buffer) path = {0};
     cc_error ignored;
-    if (strcmp(push.method, "GET") != 0 || !request->body->done || cc_http_is_websocket(request->injection->request) ||
-        len < strlen(GIT_REFS_PATH) || strcmp(target + repository, GIT_REFS_PATH GIT_REFS_QUERY) != 0 ||
+    if (strcmp(push.method, "GET") != 0 || !request->body->done ||
+        cc_http_is_websocket(request->injection->request) || len < strlen(GIT_REFS_PATH) ||
+        strcmp(target + repository, GIT_REFS_PATH GIT_REFS_QUERY) != 0 ||
         !cc_buffer_printf(&path, &ignored, "%.*s" CC_GIT_PUSH_PATH, (int)repository, target)) {
         return false;
     }
@@ -170,8 +184,10 @@ static bool ask(cc_hold *hold, const cc_judged *request, const cc_summary *summa
     CC_AUTO(cc_buffer) action = {0};
     CC_AUTO(cc_buffer) scrubbed = {0};
     cc_audit_event event = *request->event;
-    if (!cc_summary_show(summary, &shown, &action, err) || !cc_summary_exact(summary, &hold->approved, err) ||
-        !cc_grants_scrub(request->guard->grants, cc_buffer_text(&action), &scrubbed, &event.redacted, err)) {
+    if (!cc_summary_show(summary, &shown, &action, err) ||
+        !cc_summary_exact(summary, &hold->approved, err) ||
+        !cc_grants_scrub(request->guard->grants, cc_buffer_text(&action), &scrubbed,
+                         &event.redacted, err)) {
         return false;
     }
     event.arguments = cc_buffer_bytes(&hold->approved);
@@ -179,7 +195,8 @@ static bool ask(cc_hold *hold, const cc_judged *request, const cc_summary *summa
     event.redacted |= request->event->redacted;
     wait waiting = {hold->connection, request->flow, cc_deadline_in(0)};
     cc_connection_hang_up(hold->connection, NULL);
-    return cc_approval_await(hold->connection->session->broker, &(cc_approval_request){&event, cc_buffer_text(&scrubbed), shown},
+    return cc_approval_await(hold->connection->session->broker,
+                             &(cc_approval_request){&event, cc_buffer_text(&scrubbed), shown},
                              &(cc_waiter){tick, &waiting}, &hold->approval, err);
 }
 
@@ -187,15 +204,19 @@ static bool check_unchanged(const cc_hold *hold, const cc_summary *summary, cc_e
     CC_AUTO(cc_buffer) now = {0};
     return cc_summary_exact(summary, &now, err) &&
            (cc_bytes_equal(cc_buffer_bytes(&now), cc_buffer_bytes(&hold->approved)) ||
-            CC_FAIL(err, CC_ERR_UNTRUSTED, "the secrets or headers that go with this request changed while it waited for approval: send it again"));
+            CC_FAIL(err, CC_ERR_UNTRUSTED,
+                    "the secrets or headers that go with this request changed while it waited for "
+                    "approval: send it again"));
 }
 
-bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next *next, cc_error *err) {
+bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next *next,
+                          cc_error *err) {
     const cc_destination *to = &request->flow->destination;
     char origin[ORIGIN_SIZE];
     *next = CC_HOLD_SEND;
     if (hold->approved.len == 0 &&
-        (to->method == NULL || !cc_rights_need_approval(request->guard->rights, to) || prepares_push(request))) {
+        (to->method == NULL || !cc_rights_need_approval(request->guard->rights, to) ||
+         prepares_push(request))) {
         return true;
     }
     cc_summary summary = summarise(hold, request, origin);
@@ -209,7 +230,8 @@ bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next 
     /* Before a large push, git sends an empty one, to learn whether its credential will do. */
     if (cc_summary_is_push(&summary) && cc_bytes_equal(summary.body, cc_bytes_of_text("0000"))) {
         *next = CC_HOLD_ANSWERED;
-        cc_answer_http(&hold->connection->client, &hold->head, 200, "the push itself will need approval");
+        cc_answer_http(&hold->connection->client, &hold->head, 200,
+                       "the push itself will need approval");
         return true;
     }
     return ask(hold, request, &summary, err);

@@ -1,6 +1,6 @@
 /* Holds a request back, body and all, for its idempotency key or a person's approval
- * (docs/approvals.md). Whatever took time ends with CC_HOLD_AGAIN, so that what is sent was judged by
- * the policy and the secrets as they are at that moment. */
+ * (docs/approvals.md). Whatever took time ends with CC_HOLD_AGAIN, so that what is sent was judged
+ * by the policy and the secrets as they are at that moment. */
 #ifndef CC_BROKER_EGRESS_HOLD_H
 #define CC_BROKER_EGRESS_HOLD_H
 
@@ -41,9 +41,11 @@ typedef enum {
 } cc_hold_next;
 
 /* Before the server is dialled, which a replay does not need. */
-CC_MUST_USE bool cc_hold_for_key(cc_hold *hold, const cc_judged *request, cc_hold_next *next, cc_error *err);
+CC_MUST_USE bool cc_hold_for_key(cc_hold *hold, const cc_judged *request, cc_hold_next *next,
+                                 cc_error *err);
 
 /* After that, since a rule may be for the address, and nobody should be asked in vain. */
-CC_MUST_USE bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next *next, cc_error *err);
+CC_MUST_USE bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next *next,
+                                      cc_error *err);
 
 #endif

@@ -14,7 +14,8 @@ typedef struct {
 
 void cc_recording_drop(cc_recording *recording);
 
-CC_MUST_USE bool cc_recording_begin(cc_recording *recording, const cc_http_head *response, cc_error *err);
+CC_MUST_USE bool cc_recording_begin(cc_recording *recording, const cc_http_head *response,
+                                    cc_error *err);
 CC_MUST_USE bool cc_recording_add(cc_recording *recording, cc_bytes content, cc_error *err);
 
 /* Once the reply is whole: stores it, or frees the key if the status says that nothing was done. */

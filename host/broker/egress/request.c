@@ -231,7 +231,8 @@ static bool judge(request *self, cc_error *err) {
 }
 
 static cc_bytes known_body(const request *self) {
-    return self->hold->has_body ? cc_wire_pending(&self->hold->body) : cc_buffer_bytes(&self->peeked);
+    return self->hold->has_body ? cc_wire_pending(&self->hold->body)
+                                : cc_buffer_bytes(&self->peeked);
 }
 
 /* Adds to `peeked`, or reaches the end of the body. */
@@ -384,8 +385,7 @@ static bool inject(request *self, cc_error *err) {
     CC_AUTO(json_t) *hidden = NULL;
     self->filter.allows_ranges = only_signs(self);
     return (!self->bound || cc_reply_filter_request(&self->filter, &self->head, err)) &&
-           cc_injection_apply(&self->injection, known_body(self),
-                              &self->filter.redactor, err) &&
+           cc_injection_apply(&self->injection, known_body(self), &self->filter.redactor, err) &&
            (!self->bound || (cc_grants_hidden(self->guard.grants, &hidden, err) &&
                              hide_values(self, hidden, err) && announce_values(self, hidden, err)));
 }
@@ -399,15 +399,19 @@ static bool filter_content(void *context, cc_bytes *in, bool last, cc_buffer *ou
     if (in->len == 0 && !last) {
         return true;
     }
-    bool passed = self->bound ? hide_newer_values(self, err) && cc_reply_filter_content(&self->filter, in, out, err)
-                              : cc_buffer_append(out, *in, err) && cc_read_skip(in, "content", in->len, err);
+    bool passed =
+        self->bound
+            ? hide_newer_values(self, err) && cc_reply_filter_content(&self->filter, in, out, err)
+            : cc_buffer_append(out, *in, err) && cc_read_skip(in, "content", in->len, err);
     self->relay.outlasts_client &= !self->recording.too_large;
-    return passed && (!is_recorded(self) || cc_recording_add(&self->recording, cc_buffer_bytes(out), err));
+    return passed &&
+           (!is_recorded(self) || cc_recording_add(&self->recording, cc_buffer_bytes(out), err));
 }
 
 static bool filter_response(cc_relay *relay, cc_http_head *response, cc_error *err) {
     request *self = relay->context;
-    bool passed = !self->bound || (hide_newer_values(self, err) && cc_reply_filter_head(&self->filter, response, err));
+    bool passed = !self->bound || (hide_newer_values(self, err) &&
+                                   cc_reply_filter_head(&self->filter, response, err));
     relay->filter = filter_content;
     relay->filter_keeps_length = self->filter.content == CC_CONTENT_PLAIN;
     return passed && (!is_recorded(self) || cc_recording_begin(&self->recording, response, err));
@@ -446,15 +450,15 @@ static bool carry(request *self, cc_audit_ticket *ticket) {
     cc_connection *connection = self->connection;
     cc_relay *relay = &self->relay;
     *relay = (cc_relay){.client = &connection->client,
-                      .upstream = &connection->server,
-                      .request = &self->head,
-                      .body = &self->body,
-                      .source = self->hold->has_body ? &self->hold->body : NULL,
-                      .outlasts_client = is_recorded(self),
-                      .silence_ms = CC_EGRESS_SILENCE_MS,
-                      .on_response = self->bound || is_recorded(self) ? filter_response : NULL,
-                      .tick = review,
-                      .context = self};
+                        .upstream = &connection->server,
+                        .request = &self->head,
+                        .body = &self->body,
+                        .source = self->hold->has_body ? &self->hold->body : NULL,
+                        .outlasts_client = is_recorded(self),
+                        .silence_ms = CC_EGRESS_SILENCE_MS,
+                        .on_response = self->bound || is_recorded(self) ? filter_response : NULL,
+                        .tick = review,
+                        .context = self};
     cc_error err;
     connection->session->guest.touch(connection->session->guest.context);
     bool carried = cc_relay_run(relay, &err);
@@ -475,9 +479,13 @@ static bool carry(request *self, cc_audit_ticket *ticket) {
 
 static bool admit(request *self, cc_hold_next *next, cc_error *err) {
     const cc_approval *approval = &self->hold->approval;
-    const cc_judged judged = {&self->guard, &self->flow, &self->injection, &self->event, &self->body};
-    bool admitted = judge(self, err) && check_body(self, err) && cc_hold_for_key(self->hold, &judged, next, err) &&
-           (*next != CC_HOLD_SEND || (reach_server(self, err) && cc_hold_for_approval(self->hold, &judged, next, err)));
+    const cc_judged judged = {&self->guard, &self->flow, &self->injection, &self->event,
+                              &self->body};
+    bool admitted =
+        judge(self, err) && check_body(self, err) &&
+        cc_hold_for_key(self->hold, &judged, next, err) &&
+        (*next != CC_HOLD_SEND ||
+         (reach_server(self, err) && cc_hold_for_approval(self->hold, &judged, next, err)));
     if (approval->id[0] != '\0') {
         self->event.arguments = cc_buffer_bytes(&self->hold->approved);
         self->event.approval_id = approval->id;
@@ -496,7 +504,8 @@ static bool refuse(cc_hold *hold, cc_audit_event event, const cc_error *cause) {
 
 /* Unless *next says to try again, says whether the connection can carry another request. */
 static bool attempt(cc_hold *hold, cc_span *span, cc_hold_next *next) {
-    CC_AUTO(request) self = {.connection = hold->connection, .hold = hold, .span = span, .head = hold->head};
+    CC_AUTO(request) self = {
+        .connection = hold->connection, .hold = hold, .span = span, .head = hold->head};
     cc_audit_ticket ticket = {0};
     cc_error err;
     if (admit(&self, next, &err) &&

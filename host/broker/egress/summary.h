@@ -13,8 +13,8 @@ typedef struct {
     const char *origin; /* SCHEME://HOST:PORT */
     const char *target;
     const cc_http_head *head;
-    const json_t *secrets;   /* An array of their names. */
-    json_t *transforms;      /* The headers that the sandbox's rules add, or NULL. */
+    const json_t *secrets; /* An array of their names. */
+    json_t *transforms;    /* The headers that the sandbox's rules add, or NULL. */
     cc_bytes body;
 } cc_summary;
 
@@ -26,8 +26,9 @@ CC_MUST_USE bool cc_summary_of_retry(const cc_summary *request, cc_buffer *out, 
 
 bool cc_summary_is_push(const cc_summary *request);
 
-/* Refuses a push whose refs cannot be read. *shown gets an object, and `action` a line, which has no
- * query. */
-CC_MUST_USE bool cc_summary_show(const cc_summary *request, json_t **shown, cc_buffer *action, cc_error *err);
+/* Refuses a push whose refs cannot be read. *shown gets an object, and `action` a line, which has
+ * no query. */
+CC_MUST_USE bool cc_summary_show(const cc_summary *request, json_t **shown, cc_buffer *action,
+                                 cc_error *err);
 
 #endif

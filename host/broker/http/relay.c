@@ -46,7 +46,9 @@ static void pump_drop(pump *self) {
 
 static pump pump_new(cc_relay *relay) {
     return (pump){.relay = relay,
-                  .up = {.from = relay->source == NULL ? relay->client : relay->source, .to = relay->upstream, .body = relay->body},
+                  .up = {.from = relay->source == NULL ? relay->client : relay->source,
+                         .to = relay->upstream,
+                         .body = relay->body},
                   .down = {.from = relay->upstream, .to = relay->client},
                   .silence = cc_deadline_in(relay->silence_ms),
                   .next_tick = cc_deadline_in(TICK_MS)};

@@ -20,9 +20,6 @@ struct cc_relay {
     cc_wire *upstream;
     cc_http_head *request; /* As received, then edited. The relay removes its hop fields. */
     cc_http_body *body;    /* The request's, not yet read. */
-    cc_wire *source;       /* Optional: where that body is, if not with the client. */
-    /* It reads the response to its end, also if the client goes away. A callback may clear it. */
-    bool outlasts_client;
     int64_t silence_ms;    /* It fails when nothing has moved either way for this long. */
 
     /* Optional. Sees the final response's head, or a 101, before the client does. It may edit it,
@@ -32,6 +29,9 @@ struct cc_relay {
     bool filter_keeps_length;
     cc_relay_tick *tick; /* Optional. */
     void *context;
+    cc_wire *source; /* Optional: where the request's body is, if not with the client. */
+    /* It reads the response to its end, also if the client goes away. A callback may clear it. */
+    bool outlasts_client;
 
     /* Results, also after a failure. */
     unsigned status; /* 0 while the client has been sent no response, and may be sent an error. */

@@ -50,8 +50,12 @@ static bool read_command(cc_bytes line, json_t *updates, cc_error *err) {
         return false;
     }
     CC_AUTO(json_t) *update = json_pack("{ss% ss ss% ss%}", "ref", line.data, line.len, "change",
-        is_zero(to) ? "delete" : is_zero(from) ? "create" : "update", "from", from.data, from.len, "to", to.data, to.len);
-    return update != NULL && is_plain_ref(cc_json_text(update, "ref")) && json_array_append(updates, update) == 0;
+                                        is_zero(to)     ? "delete"
+                                        : is_zero(from) ? "create"
+                                                        : "update",
+                                        "from", from.data, from.len, "to", to.data, to.len);
+    return update != NULL && is_plain_ref(cc_json_text(update, "ref")) &&
+           json_array_append(updates, update) == 0;
 }
 
 static bool read_option(cc_bytes line, json_t *options, cc_error *err) {
@@ -62,7 +66,8 @@ static bool read_option(cc_bytes line, json_t *options, cc_error *err) {
 }
 
 /* Reads lines up to a flush packet. *out is NULL if `in` ends before that. */
-static bool read_lines(cc_bytes *in, bool (*read_line)(cc_bytes, json_t *, cc_error *), json_t **out, cc_error *err) {
+static bool read_lines(cc_bytes *in, bool (*read_line)(cc_bytes, json_t *, cc_error *),
+                       json_t **out, cc_error *err) {
     CC_AUTO(json_t) *found = json_array();
     *out = NULL;
     for (cc_bytes digits; cc_read_bytes(in, "length", LENGTH_DIGITS, &digits, err);) {
@@ -80,7 +85,8 @@ static bool read_lines(cc_bytes *in, bool (*read_line)(cc_bytes, json_t *, cc_er
             break;
         }
         if (json_array_size(found) == LINES_MAX) {
-            return CC_FAIL(err, CC_ERR_LIMIT, "the push has more than %d refs or options", LINES_MAX);
+            return CC_FAIL(err, CC_ERR_LIMIT, "the push has more than %d refs or options",
+                           LINES_MAX);
         }
         if (len <= LENGTH_DIGITS || !read_line(line, found, err)) {
             return CC_FAIL(err, CC_ERR_MALFORMED,
@@ -107,7 +113,8 @@ bool cc_git_push_describe(cc_bytes request, json_t **out, cc_error *err) {
     if (!read_lines(&request, read_command, &updates, err)) {
         return false;
     }
-    bool has_options = updates != NULL && request.len > 0 && !cc_bytes_start_with(request, cc_bytes_of_text("PACK"));
+    bool has_options = updates != NULL && request.len > 0 &&
+                       !cc_bytes_start_with(request, cc_bytes_of_text("PACK"));
     if (has_options && !read_lines(&request, read_option, &options, err)) {
         return false;
     }
