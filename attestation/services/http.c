@@ -65,6 +65,8 @@ static bool set_route(CURL *curl, const cc_http_request *request) {
            SET(CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
            (request->proxy == NULL ||
             (SET(CURLOPT_PROXY, request->proxy) && SET(CURLOPT_NOPROXY, ""))) &&
+           SET(CURLOPT_SSLCERT, request->certificate_file) &&
+           SET(CURLOPT_SSLKEY, request->key_file) &&
            (request->ca_file == NULL ||
             (SET(CURLOPT_CAINFO, request->ca_file) && SET(CURLOPT_CAPATH, (char *)NULL)));
 }

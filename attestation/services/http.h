@@ -10,8 +10,10 @@
 
 typedef struct {
     const char *url;
-    const char *proxy;               /* NULL follows the environment; "" is no proxy. */
-    const char *ca_file;             /* NULL is the system's roots. */
+    const char *proxy;            /* NULL follows the environment; "" is no proxy. */
+    const char *ca_file;          /* NULL is the system's roots. */
+    const char *certificate_file; /* With `key_file`, in PEM, for a server that asks; or NULL. */
+    const char *key_file;
     const char *header;              /* One more line to send, or NULL. No error quotes it. */
     const char *const *more_headers; /* Further ones, up to a NULL; or NULL. */
     const char *method;              /* NULL is GET or POST. */

@@ -3,6 +3,7 @@
 #include "common/random_hex.h"
 #include "host/broker/approvals/approvals.h"
 #include "host/broker/egress/egress.h"
+#include "host/broker/hosts/hosts.h"
 #include "host/broker/kbs/kbs.h"
 #include "host/broker/secrets/lease.h"
 #include "host/broker/secrets/upgrade.h"
@@ -30,6 +31,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_kbs_new(&broker->config, &broker->kbs, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&
+           cc_hosts_new(broker, &broker->hosts, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
            cc_verifier_new(&broker->verifier, err) &&
            cc_verifier_use_services(broker->verifier, services, err) &&
@@ -45,6 +47,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_approvals_free(CC_MOVE(broker->approvals));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
+    cc_hosts_free(CC_MOVE(broker->hosts));
     cc_kbs_free(CC_MOVE(broker->kbs));
     cc_renewals_free(CC_MOVE(broker->renewals));
     cc_state_drop(&broker->state);

@@ -8,6 +8,7 @@
 #include "host/broker/api/server.h"
 #include "host/broker/audit/checkpoint.h"
 #include "host/broker/images/images.h"
+#include "host/broker/sandbox/steward.h"
 #include "host/home/home.h"
 
 #define LARGE_BLOCK (2 << 20)
@@ -64,9 +65,11 @@ static void sign_audit_log(const cc_broker *broker) {
 static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
     CC_AUTO(cc_server) *server = NULL;
+    CC_AUTO(cc_steward) *steward = NULL;
     int listener = -1;
     cc_images_tidy(broker);
-    if (!cc_home_listen(broker->home.text, &listener, err) ||
+    if (!cc_steward_start(broker, &steward, err) ||
+        !cc_home_listen(broker->home.text, &listener, err) ||
         !cc_server_start(broker, listener, &server, err)) {
         return false;
     }

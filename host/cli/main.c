@@ -36,6 +36,8 @@ static const struct {
     {"tenant", cc_command_tenant, "add tenants, and set their quotas"},
     {"user", cc_command_user, "add, list and remove users"},
     {"key", cc_command_key, "create, list and revoke API keys"},
+    {"host", cc_command_host, "list the fleet's hosts"},
+    {"drain", cc_command_drain, "move every sandbox off a host"},
     {"demo", cc_command_demo, "search a plain and a sealed snapshot for a secret"},
     {"release", cc_command_release, "choose which guest releases are trusted"},
     {"doctor", cc_command_doctor, "check that a host can launch confidential VMs"},

@@ -85,6 +85,8 @@ static const char *cell(const json_t *row, const char *column, char out[CELL_SIZ
                                              : cc_json_text(row, column);
     if (json_is_integer(value)) {
         (void)snprintf(out, CELL_SIZE, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    } else if (json_is_boolean(value)) {
+        (void)snprintf(out, CELL_SIZE, "%s", json_is_true(value) ? "yes" : "no");
     } else {
         (void)snprintf(out, CELL_SIZE, "%s", text[0] == '\0' ? "-" : text);
     }

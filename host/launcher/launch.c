@@ -7,8 +7,10 @@
 #include "host/launcher/file_cache.h"
 #include "host/launcher/qemu_command.h"
 #include "host/launcher/relay.h"
+#include "host/link/dial.h"
 
 #define LINK_TIMEOUT_MS 60000
+#define TICKET_MAX 16384
 
 typedef struct {
     int link_in;
@@ -102,11 +104,14 @@ static bool run(launch *self, const char *dump_path, cc_error *err) {
            (dump_path == NULL || dump_memory(machine, dump_path, err));
 }
 
-cc_launch_result cc_launch_serve(int link_in, int link_out, const char *dump_path, cc_error *err) {
-    (void)signal(SIGPIPE, SIG_IGN);
+static cc_launch_result serve(int link_in, int link_out, const cc_lease *lease,
+                              const char *dump_path, cc_error *err) {
     (void)signal(SIGCHLD, SIG_DFL); /* If it was ignored, no exit status could be had. */
-    CC_AUTO(launch) self = {
-        .link_in = link_in, .link_out = link_out, .files = {-1, -1, -1, -1, -1}, .signals = -1};
+    CC_AUTO(launch) self = {.link_in = link_in,
+                            .link_out = link_out,
+                            .lease = *lease,
+                            .files = {-1, -1, -1, -1, -1},
+                            .signals = -1};
     CC_AUTO(cc_link_started) started = {0};
     if (!start(&self, dump_path != NULL, &started, err)) {
         cc_error unsent;
@@ -118,6 +123,23 @@ cc_launch_result cc_launch_serve(int link_in, int link_out, const char *dump_pat
         return err->code == CC_ERR_UNAVAILABLE ? CC_LAUNCH_ENDED : CC_LAUNCH_FAILED;
     }
     return run(&self, dump_path, err) ? CC_LAUNCH_ENDED : CC_LAUNCH_FAILED;
+}
+
+cc_launch_result cc_launch_serve(int link_in, int link_out, const char *dump_path, cc_error *err) {
+    (void)signal(SIGPIPE, SIG_IGN);
+    return serve(link_in, link_out, &(cc_lease){0}, dump_path, err);
+}
+
+cc_launch_result cc_launch_dial(const char *ticket_path, cc_error *err) {
+    (void)signal(SIGPIPE, SIG_IGN);
+    CC_AUTO(cc_buffer) ticket = {0};
+    CC_AUTO_CLOSE int link = -1;
+    cc_lease lease;
+    return cc_file_read(ticket_path, TICKET_MAX, &ticket, err) &&
+                   cc_lease_decode(cc_buffer_bytes(&ticket), &lease, err) &&
+                   cc_dial_first(&lease, &link, err)
+               ? serve(link, link, &lease, NULL, err)
+               : CC_LAUNCH_FAILED;
 }
 
 bool cc_launch_print(cc_bytes description, cc_buffer *out, cc_error *err) {

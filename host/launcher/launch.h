@@ -14,6 +14,9 @@ typedef enum {
  * writes the guest's memory there just before the VM is destroyed. */
 cc_launch_result cc_launch_serve(int link_in, int link_out, const char *dump_path, cc_error *err);
 
+/* The same on a link that it dials itself, with the ticket in a file. */
+cc_launch_result cc_launch_dial(const char *ticket_path, cc_error *err);
+
 /* Appends what the back end would be given for the VM that `description` holds as JSON: QEMU's
  * arguments, one a line, or libvirt's domain XML. */
 CC_MUST_USE bool cc_launch_print(cc_bytes description, cc_buffer *out, cc_error *err);

@@ -12,6 +12,7 @@
 
 static const char help[] =
     "Usage: cc-launch [--dump FILE]\n"
+    "       cc-launch --dial TICKET\n"
     "       cc-launch --doctor [--tee TEE] [--vmm VMM] [--firmware FILE] [--root DIR] [--json]\n"
     "       cc-launch --print <DESCRIPTION\n"
     "       cc-launch --bridge PROGRAM [ARGUMENT]...\n"
@@ -19,6 +20,7 @@ static const char help[] =
     "Runs one VM for the broker at the other end of standard input and output.\n"
     "\n"
     "  --dump FILE      write the guest's memory, as the host sees it, before destroying the VM\n"
+    "  --dial TICKET    dial the broker that this file names instead, as a Nomad job does\n"
     "  --doctor         check whether this host can launch, and name each fix\n"
     "  --tee TEE        snp, tdx, sim or sim-tdx (default: by the processor)\n"
     "  --vmm VMM        qemu (default) or libvirt\n"
@@ -36,8 +38,8 @@ static const char help[] =
     "Example: ssh host cc-launch --doctor --tee snp\n";
 
 typedef struct {
-    int mode; /* The letter of --dump, --doctor, --print, --help or --version; or 0. */
-    const char *dump_path;
+    int mode; /* The letter of --dump, --dial, --doctor, --print, --help or --version; or 0. */
+    const char *path; /* Of --dump or --dial. */
     cc_tee tee;
     cc_doctor_options doctor;
     bool json;
@@ -66,17 +68,12 @@ static bool take_doctor_option(arguments *args, int letter, cc_error *err) {
 
 static bool parse(int argc, char **argv, arguments *args, cc_error *err) {
     static const struct option options[] = {
-        {"dump", required_argument, NULL, 'U'},
-        {"doctor", no_argument, NULL, 'D'},
-        {"print", no_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'H'},
-        {"version", no_argument, NULL, 'V'},
-        {"tee", required_argument, NULL, 't'},
-        {"vmm", required_argument, NULL, 'm'},
-        {"firmware", required_argument, NULL, 'f'},
-        {"root", required_argument, NULL, 'r'},
-        {"json", no_argument, NULL, 'j'},
-        {0},
+        {"dump", required_argument, NULL, 'U'},     {"dial", required_argument, NULL, 'T'},
+        {"doctor", no_argument, NULL, 'D'},         {"print", no_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'H'},           {"version", no_argument, NULL, 'V'},
+        {"tee", required_argument, NULL, 't'},      {"vmm", required_argument, NULL, 'm'},
+        {"firmware", required_argument, NULL, 'f'}, {"root", required_argument, NULL, 'r'},
+        {"json", no_argument, NULL, 'j'},           {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, ":", options, NULL)) != -1;) {
         if (letter == '?' || letter == ':') {
@@ -89,9 +86,10 @@ static bool parse(int argc, char **argv, arguments *args, cc_error *err) {
             }
         } else if (args->mode == 0 || letter == 'H') {
             args->mode = letter;
-            args->dump_path = optarg;
+            args->path = optarg;
         } else {
-            return CC_FAIL(err, CC_ERR_USAGE, "give only one of --dump, --doctor and --print");
+            return CC_FAIL(err, CC_ERR_USAGE,
+                           "give only one of --dump, --dial, --doctor and --print");
         }
     }
     if (optind < argc) {
@@ -135,13 +133,15 @@ static int run_print(void) {
     return show(cc_buffer_bytes(&text), EXIT_SUCCESS);
 }
 
-static int run_launch(const char *dump_path) {
+static int run_launch(const arguments *args) {
     cc_error err;
-    if (isatty(STDIN_FILENO)) {
+    bool dials = args->mode == 'T';
+    if (!dials && isatty(STDIN_FILENO)) {
         cc_error_set(&err, CC_ERR_USAGE, "this program is run by a broker; try `cc-sandbox run`");
         return complain(&err, EXIT_USAGE);
     }
-    switch (cc_launch_serve(STDIN_FILENO, STDOUT_FILENO, dump_path, &err)) {
+    switch (dials ? cc_launch_dial(args->path, &err)
+                  : cc_launch_serve(STDIN_FILENO, STDOUT_FILENO, args->path, &err)) {
     case CC_LAUNCH_ENDED:
         return EXIT_SUCCESS;
     case CC_LAUNCH_REFUSED:
@@ -172,6 +172,6 @@ int main(int argc, char **argv) {
     case 'P':
         return run_print();
     default:
-        return run_launch(args.dump_path);
+        return run_launch(&args);
     }
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "common/io.h"
+#include "host/link/dial.h"
 
 #define LANE_SIZE ((size_t)256 << 10)
 
@@ -49,8 +50,24 @@ static void advance(lane *self, bool readable) {
     }
 }
 
-static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int signals,
-                cc_relay_end *end, cc_error *err) {
+/* Only a launcher that has other brokers to go to asks why its own is silent. */
+static cc_deadline next_knock(const cc_lease *lease) {
+    return lease->brokers.count > 0 ? cc_deadline_in(cc_lease_silence_ms(lease->seconds))
+                                    : CC_NEVER;
+}
+
+static bool is_deserted(const cc_lease *lease, int link, bool heard, cc_deadline *knock) {
+    bool due = !heard && cc_deadline_left_ms(*knock) == 0;
+    bool stalled = due && cc_dial_finds_stalled(lease, link);
+    if (heard || due) {
+        *knock = next_knock(lease);
+    }
+    return stalled;
+}
+
+static bool run(lane *down, lane *up, const cc_lease *lease, cc_machine *machine, cc_uart *uart,
+                int signals, cc_relay_end *end, cc_error *err) {
+    cc_deadline knock = next_knock(lease);
     for (bool watching = true;;) {
         bool held = down->pending.len > 0;
         struct pollfd fds[POLLED] = {
@@ -62,7 +79,7 @@ static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int si
             [WATCH] = entry(watching, machine->watch, POLLIN),
             [SIGNALS] = entry(true, signals, POLLIN),
         };
-        if (poll(fds, POLLED, -1) < 0 && errno != EINTR) {
+        if (poll(fds, POLLED, cc_deadline_left_ms(knock)) < 0 && errno != EINTR) {
             return CC_FAIL_ERRNO(err, "cannot wait for the link");
         }
         advance(down, fds[LINK_IN].revents != 0);
@@ -79,7 +96,8 @@ static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int si
             (held && fds[LINK_IN].revents != 0) || (fds[LINK_OUT].revents & ~POLLOUT) != 0;
         if (fds[SIGNALS].revents != 0) {
             *end = CC_RELAY_SIGNALLED;
-        } else if (down->from_ended || up->to_ended || hung_up) {
+        } else if (down->from_ended || up->to_ended || hung_up ||
+                   is_deserted(lease, down->from, fds[LINK_IN].revents != 0, &knock)) {
             *end = CC_RELAY_LINK_CLOSED;
         } else if (up->from_ended) {
             *end = CC_RELAY_GUEST_ENDED;
@@ -93,7 +111,10 @@ static bool run(lane *down, lane *up, cc_machine *machine, cc_uart *uart, int si
 static bool relink(int link_in, int link_out, const cc_lease *lease, int signals, int port) {
     cc_error ignored;
     CC_AUTO_CLOSE int link = -1;
-    return lease->seconds > 0 && cc_lease_redial(lease, signals, port, &link, &ignored) &&
+    if (lease->brokers.count > 0) {
+        (void)shutdown(link_in, SHUT_RDWR); /* A stalled broker is to find it closed. */
+    }
+    return lease->seconds > 0 && cc_dial_again(lease, signals, port, &link, &ignored) &&
            dup2(link, link_in) >= 0 && dup2(link, link_out) >= 0;
 }
 
@@ -108,7 +129,7 @@ bool cc_relay_run(int link_in, int link_out, const cc_lease *lease, cc_machine *
         lane up = {.from = machine->channel, .to = link_out, .data = memory + LANE_SIZE};
         if (!cc_io_set_nonblocking(link_in, err) || !cc_io_set_nonblocking(link_out, err) ||
             !cc_io_set_nonblocking(machine->channel, err) ||
-            !run(&down, &up, machine, uart, signals, end, err)) {
+            !run(&down, &up, lease, machine, uart, signals, end, err)) {
             return false;
         }
     } while (*end == CC_RELAY_LINK_CLOSED &&

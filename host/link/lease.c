@@ -1,21 +1,19 @@
 #include "host/link/lease.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <stdio.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
 #include "common/frame.h"
 #include "common/text.h"
 #include "host/link/messages.h"
 
 #define SCHEME "unix:"
-#define REDIAL_MS 200
-#define ANSWER_MS 10000
-#define HELLO_MAX 1024
+#define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-"
+#define SILENCE_MIN_S 5
+#define SILENCE_MAX_S 20
 
 static bool check_version(int version, cc_error *err) {
     return version == CC_LINK_VERSION ||
@@ -29,49 +27,144 @@ static bool decode_credential(const char *hex, cc_link_credential *out, cc_error
     return cc_hex_decode_exact(hex, "the credential", sizeof out->bytes, out->bytes, err);
 }
 
+static bool read_broker(const char *text, struct cc_link_broker *out, cc_error *err) {
+    bool bracketed = text[0] == '[';
+    const char *host = text + bracketed;
+    const char *separator = bracketed ? "]:" : ":";
+    size_t len = strspn(host, bracketed ? HOST_LETTERS ":" : HOST_LETTERS);
+    uint64_t port = 0;
+    if (len == 0 || len >= sizeof out->host ||
+        strncmp(host + len, separator, strlen(separator)) != 0 ||
+        !cc_number_parse(host + len + strlen(separator), "port", 1, UINT16_MAX, &port, err)) {
+        return CC_FAIL(err, CC_ERR_MALFORMED,
+                       "a broker's address is NAME:PORT, 192.0.2.1:PORT or [2001:db8::1]:PORT");
+    }
+    (void)snprintf(out->host, sizeof out->host, "%.*s", (int)len, host);
+    (void)snprintf(out->port, sizeof out->port, "%u", (uint16_t)port);
+    return true;
+}
+
+bool cc_link_brokers_read(const json_t *list, cc_link_brokers *out, cc_error *err) {
+    size_t count = json_array_size(list);
+    if (count < 1 || count > CC_LEASE_BROKERS_MAX) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "the brokers' addresses are a list of 1 to %d",
+                       CC_LEASE_BROKERS_MAX);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!read_broker(json_string_value(json_array_get(list, i)) ?: "", &out->all[i], err)) {
+            return false;
+        }
+    }
+    out->count = count;
+    return true;
+}
+
+static json_t *encode_brokers(const cc_link_brokers *brokers) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < brokers->count; i++) {
+        const struct cc_link_broker *broker = &brokers->all[i];
+        (void)json_array_append_new(
+            list, json_sprintf(strchr(broker->host, ':') == NULL ? "%s:%s" : "[%s]:%s",
+                               broker->host, broker->port));
+    }
+    return json_pack("{s:o, s:o}", "addresses", list, "ca",
+                     cc_json_hex(CC_BYTES_OF(brokers->ca.bytes)));
+}
+
+static bool decode_brokers(json_t *json, cc_link_brokers *out, cc_error *err) {
+    json_t *list = NULL;
+    const char *ca = NULL;
+    return cc_json_unpack(json, "the lease's brokers", err, "{s:o, s:s !}", "addresses", &list,
+                          "ca", &ca) &&
+           cc_link_brokers_read(list, out, err) &&
+           cc_hex_decode_exact(ca, "the CA", sizeof out->ca.bytes, out->ca.bytes, err);
+}
+
+bool cc_lease_encode(const cc_lease *lease, json_t **out, cc_error *err) {
+    const char *path = lease->address.text;
+    return cc_json_pack(out, err, "{s:i, s:i, s:o*, s:o*, s:o}", "version", CC_LINK_VERSION,
+                        "seconds", (int)lease->seconds, "address",
+                        path[0] == '\0' ? NULL : json_sprintf(SCHEME "%s", path), "brokers",
+                        lease->brokers.count == 0 ? NULL : encode_brokers(&lease->brokers),
+                        "credential", cc_json_hex(CC_BYTES_OF(lease->credential.bytes)));
+}
+
 bool cc_lease_decode(cc_bytes payload, cc_lease *out, cc_error *err) {
     CC_AUTO(json_t) *json = NULL;
     int version = 0;
     json_int_t seconds = 0;
     const char *address = NULL;
+    json_t *brokers = NULL;
     const char *credential = NULL;
     if (!cc_json_parse(payload, "LEASE", &json, err) ||
-        !cc_json_unpack(json, "LEASE", err, "{s:i, s:I, s:s, s:s !}", "version", &version,
-                        "seconds", &seconds, "address", &address, "credential", &credential) ||
+        !cc_json_unpack(json, "LEASE", err, "{s:i, s:I, s?s, s?o, s:s !}", "version", &version,
+                        "seconds", &seconds, "address", &address, "brokers", &brokers, "credential",
+                        &credential) ||
         !check_version(version, err)) {
         return false;
     }
     if (seconds < 1 || seconds > CC_LEASE_MAX_S ||
-        strncmp(address, SCHEME "/", strlen(SCHEME "/")) != 0) {
+        (address == NULL ? brokers == NULL
+                         : strncmp(address, SCHEME "/", strlen(SCHEME "/")) != 0)) {
         return CC_FAIL(err, CC_ERR_MALFORMED,
-                       "a lease lasts 1 to %d seconds, and its address is " SCHEME "/PATH",
+                       "a lease lasts 1 to %d seconds, and has brokers or the address " SCHEME
+                       "/PATH",
                        CC_LEASE_MAX_S);
     }
-    out->seconds = (uint32_t)seconds;
-    return cc_path_format(&out->address, err, "%s", address + strlen(SCHEME)) &&
-           decode_credential(credential, &out->credential, err);
+    cc_lease lease = {.seconds = (uint32_t)seconds};
+    if ((address != NULL && !cc_path_format(&lease.address, err, "%s", address + strlen(SCHEME))) ||
+        (brokers != NULL && !decode_brokers(brokers, &lease.brokers, err)) ||
+        !decode_credential(credential, &lease.credential, err)) {
+        return false;
+    }
+    *out = lease;
+    return true;
 }
 
-bool cc_lease_decode_hello(cc_bytes payload, cc_link_credential *out, cc_error *err) {
+bool cc_lease_encode_hello(const cc_link_hello *hello, json_t **out, cc_error *err) {
+    return cc_json_pack(out, err, "{s:i, s:o, s:b}", "version", CC_LINK_VERSION, "credential",
+                        cc_json_hex(CC_BYTES_OF(hello->credential.bytes)), "first", hello->first);
+}
+
+bool cc_lease_decode_hello(cc_bytes payload, cc_link_hello *out, cc_error *err) {
     CC_AUTO(json_t) *json = NULL;
     int version = 0;
+    int first = 0;
     const char *credential = NULL;
-    return cc_json_parse(payload, "HELLO", &json, err) &&
-           cc_json_unpack(json, "HELLO", err, "{s:i, s:s}", "version", &version, "credential",
-                          &credential) &&
-           check_version(version, err) && decode_credential(credential, out, err);
+    if (!cc_json_parse(payload, "HELLO", &json, err) ||
+        !cc_json_unpack(json, "HELLO", err, "{s:i, s:s, s?b}", "version", &version, "credential",
+                        &credential, "first", &first)) {
+        return false;
+    }
+    out->first = first;
+    return check_version(version, err) && decode_credential(credential, &out->credential, err);
 }
 
 bool cc_lease_grant(int link, const cc_lease *lease, cc_deadline deadline, cc_error *err) {
     CC_AUTO(json_t) *json = NULL;
-    return cc_json_pack(&json, err, "{s:i, s:i, s:s+, s:o}", "version", CC_LINK_VERSION, "seconds",
-                        (int)lease->seconds, "address", SCHEME, lease->address.text, "credential",
-                        cc_json_hex(CC_BYTES_OF(lease->credential.bytes))) &&
+    return cc_lease_encode(lease, &json, err) &&
            cc_frame_write_json(link, CC_LINK_LEASE, json, deadline, err);
 }
 
-/* A socket's path is limited to 107 bytes, so it is reached through a descriptor of its folder. */
-static bool locate(const char *address, int *folder, struct sockaddr_un *out, cc_error *err) {
+int cc_lease_silence_ms(uint32_t seconds) {
+    uint32_t quarter = seconds == 0 ? SILENCE_MAX_S : seconds / 4;
+    return 1000 * (quarter < SILENCE_MIN_S   ? SILENCE_MIN_S
+                   : quarter > SILENCE_MAX_S ? SILENCE_MAX_S
+                                             : (int)quarter);
+}
+
+void cc_lease_watch_link(int link, uint32_t seconds) {
+    int silence_ms = cc_lease_silence_ms(seconds);
+    int probe_s = silence_ms / 4000;
+    (void)setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)setsockopt(link, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    (void)setsockopt(link, IPPROTO_TCP, TCP_KEEPIDLE, &probe_s, sizeof probe_s);
+    (void)setsockopt(link, IPPROTO_TCP, TCP_KEEPINTVL, &probe_s, sizeof probe_s);
+    /* This ends the probes, and also the wait for bytes that are never acknowledged. */
+    (void)setsockopt(link, IPPROTO_TCP, TCP_USER_TIMEOUT, &silence_ms, sizeof silence_ms);
+}
+
+bool cc_lease_locate(const char *address, int *folder, struct sockaddr_un *out, cc_error *err) {
     const char *name = strrchr(address, '/') + 1;
     cc_path parent;
     if (!cc_path_format(&parent, err, "%.*s", (int)(name - address), address)) {
@@ -81,78 +174,4 @@ static bool locate(const char *address, int *folder, struct sockaddr_un *out, cc
     *out = (struct sockaddr_un){.sun_family = AF_UNIX};
     (void)snprintf(out->sun_path, sizeof out->sun_path, "/proc/self/fd/%d/%.64s", *folder, name);
     return *folder >= 0 || CC_FAIL_ERRNO(err, "cannot open %s", parent.text);
-}
-
-bool cc_lease_listen(const char *address, int *out, cc_error *err) {
-    CC_AUTO_CLOSE int folder = -1;
-    struct sockaddr_un place;
-    if (!locate(address, &folder, &place, err)) {
-        return false;
-    }
-    (void)unlink(place.sun_path);
-    CC_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&place, sizeof place) != 0 ||
-        chmod(place.sun_path, 0600) != 0 || listen(fd, SOMAXCONN) != 0) {
-        return CC_FAIL_ERRNO(err, "cannot listen on %s", address);
-    }
-    *out = CC_MOVE_FD(fd);
-    return true;
-}
-
-bool cc_lease_read_hello(int link, cc_deadline deadline, cc_link_credential *out, cc_error *err) {
-    CC_AUTO(cc_buffer) storage = {0};
-    cc_frame frame;
-    return cc_frame_read(link, HELLO_MAX, deadline, &storage, &frame, err) &&
-           (frame.type == CC_LINK_HELLO || CC_FAIL(err, CC_ERR_MALFORMED, "expected HELLO")) &&
-           cc_lease_decode_hello(frame.payload, out, err);
-}
-
-bool cc_lease_answer(int link, bool keep, cc_deadline deadline, cc_error *err) {
-    return cc_frame_write(link, keep ? CC_LINK_KEEP : CC_LINK_DESTROY, (cc_bytes){0}, deadline,
-                          err);
-}
-
-/* CC_ERR_NOT_FOUND is final: nobody wants the VM, or can come to want it. */
-static bool dial(const cc_lease *lease, int *link, cc_error *err) {
-    CC_AUTO_CLOSE int folder = -1;
-    struct sockaddr_un place;
-    if (!locate(lease->address.text, &folder, &place, err)) {
-        return false;
-    }
-    CC_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&place, sizeof place) != 0) {
-        return CC_FAIL(err, CC_ERR_UNAVAILABLE, "no broker is listening");
-    }
-    cc_deadline deadline = cc_deadline_in(ANSWER_MS);
-    CC_AUTO(json_t) *hello = NULL;
-    CC_AUTO(cc_buffer) storage = {0};
-    cc_frame answer;
-    if (!cc_json_pack(&hello, err, "{s:i, s:o}", "version", CC_LINK_VERSION, "credential",
-                      cc_json_hex(CC_BYTES_OF(lease->credential.bytes))) ||
-        !cc_frame_write_json(fd, CC_LINK_HELLO, hello, deadline, err) ||
-        !cc_frame_read(fd, 0, deadline, &storage, &answer, err)) {
-        return false;
-    }
-    if (answer.type != CC_LINK_KEEP) {
-        return CC_FAIL(err, CC_ERR_NOT_FOUND, "the broker does not want this VM");
-    }
-    *link = CC_MOVE_FD(fd);
-    return true;
-}
-
-bool cc_lease_redial(const cc_lease *lease, int signals, int port, int *link, cc_error *err) {
-    cc_deadline end = cc_deadline_in((int64_t)lease->seconds * 1000);
-    while (cc_deadline_left_ms(end) > 0) {
-        if (dial(lease, link, err)) {
-            return true;
-        }
-        if (err->code == CC_ERR_NOT_FOUND) {
-            return false;
-        }
-        struct pollfd polled[] = {{signals, POLLIN, 0}, {port, POLLRDHUP, 0}};
-        if (poll(polled, CC_COUNT(polled), REDIAL_MS) > 0) {
-            return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the VM was stopped");
-        }
-    }
-    return CC_FAIL(err, CC_ERR_TIMEOUT, "no broker answered within the lease");
 }

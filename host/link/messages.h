@@ -12,7 +12,7 @@ typedef enum {
     CC_LINK_DATA,       /* Broker: the next bytes of that file. */
     CC_LINK_STARTED,    /* Launcher: JSON. */
     CC_LINK_ERROR,      /* Launcher: JSON. */
-    CC_LINK_LEASE,      /* Broker, before LAUNCH: JSON. */
+    CC_LINK_LEASE,      /* Broker, before LAUNCH or to a first HELLO: JSON. */
     CC_LINK_HELLO,      /* Launcher, when it has dialled: JSON. */
     CC_LINK_KEEP,       /* Broker: empty. The guest's bytes follow. */
     CC_LINK_DESTROY,    /* Broker: empty. */

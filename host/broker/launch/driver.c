@@ -1,6 +1,7 @@
 #include "host/broker/launch/driver.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,11 +10,15 @@
 #include <sys/wait.h>
 
 #include "common/file.h"
+#include "common/handoff.h"
 #include "common/io.h"
 #include "common/pipe.h"
 #include "common/spawn.h"
 #include "common/text.h"
+#include "host/link/dial.h"
 
+#define SOCKET_SCHEME "unix:"
+#define ENDING_MS 1000 /* From closing its descriptors to having exited. */
 #define EXIT_GRACE_MS 5000
 #define DUMP_GRACE_MS 120000
 #define SIGNAL_GRACE_MS 3000
@@ -45,8 +50,7 @@ static bool command_line(const cc_spec *spec, bool leased, json_t **out, cc_erro
                         leased ? "--bridge" : NULL, "/bin/sh", "-c", spec->via, " cc-launch");
 }
 
-bool cc_launcher_start(const cc_spec *spec, bool leased, int link, cc_launcher *out,
-                       cc_error *err) {
+static bool spawn(const cc_spec *spec, bool leased, int link, cc_launcher *out, cc_error *err) {
     CC_AUTO(json_t) *words = NULL;
     if (!command_line(spec, leased, &words, err)) {
         return false;
@@ -70,11 +74,46 @@ bool cc_launcher_start(const cc_spec *spec, bool leased, int link, cc_launcher *
     return true;
 }
 
+bool cc_launcher_start(const cc_spec *spec, const cc_lease *lease, int *link, cc_launcher *out,
+                       cc_error *err) {
+    CC_AUTO_CLOSE int far_end = -1;
+    bool leased = lease->seconds > 0;
+    bool served =
+        spec->via != NULL && strncmp(spec->via, SOCKET_SCHEME "/", strlen(SOCKET_SCHEME "/")) == 0;
+    return (served ? cc_dial_path(spec->via + strlen(SOCKET_SCHEME), link, err) ||
+                         CC_FAIL(err, CC_ERR_UNAVAILABLE, "%s: %s", spec->via, err->message)
+                   : cc_socket_pair(SOCK_STREAM, link, &far_end, err)) &&
+           (!leased || cc_lease_grant(*link, lease, cc_deadline_in(0), err)) &&
+           (served || spawn(spec, leased, far_end, out, err));
+}
+
 void cc_launcher_adopt(int link, cc_launcher *out) {
     struct ucred peer = {0};
     socklen_t len = sizeof peer;
     (void)getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &len);
     *out = (cc_launcher){0, pidfd_open(peer.pid, 0), -1, EXIT_GRACE_MS};
+}
+
+bool cc_launcher_has_ended(const cc_launcher *launcher) {
+    cc_error ignored;
+    return launcher->exited >= 0 &&
+           cc_io_wait(launcher->exited, POLLIN, cc_deadline_in(ENDING_MS), &ignored);
+}
+
+static void *reap(void *pid) {
+    (void)TEMP_FAILURE_RETRY(waitpid((pid_t)(intptr_t)pid, NULL, 0));
+    return NULL;
+}
+
+void cc_launcher_leave(cc_launcher *launcher) {
+    pthread_t thread;
+    void *pid = (void *)(intptr_t)launcher->pid; // NOLINT(performance-no-int-to-ptr)
+    if (launcher->pid != 0 && pthread_create(&thread, NULL, reap, pid) == 0) {
+        (void)pthread_detach(thread);
+    }
+    cc_close(&launcher->complaints);
+    cc_close(&launcher->exited);
+    launcher->pid = 0;
 }
 
 static void read_last_line(int fd, char *said, size_t size) {

@@ -4,6 +4,7 @@
 #include "host/broker/policy/policy.h"
 #include "host/broker/receipts/record.h"
 #include "host/broker/sandbox/hooks.h"
+#include "host/broker/sandbox/move.h"
 #include "host/broker/sandbox/record.h"
 #include "host/broker/stop/stop.h"
 
@@ -134,14 +135,15 @@ bool cc_sandbox_take_guest(cc_sandbox *sandbox, int client, cc_error *err) {
     int64_t began_ns = cc_monotonic_ns();
     bool poolable =
         !json_is_false(spec->pool) && spec->fault == CC_FAULT_NONE && spec->dump == NULL;
-    cc_guest *guest = poolable ? cc_warm_pool_take(registry->pool, order) : NULL;
+    cc_guest *guest = CC_MOVE(sandbox->successor);
+    guest = guest == NULL && poolable ? cc_warm_pool_take(registry->pool, order) : guest;
     bool pooled = guest != NULL;
     if ((!pooled && !cc_guest_start(&registry->fleet, order, &subject, boot_timeout_s(sandbox),
                                     !spec->attached, &guest, err)) ||
         !install(sandbox, guest, err) || !cc_guest_assign(guest, &subject, err) ||
         !cc_guest_await_ready(guest, client, err) || !cc_sandbox_note_guest(sandbox, guest, err) ||
         !cc_sandbox_note(sandbox, "pooled", json_boolean(pooled), err) ||
-        (pooled && !log_claim(sandbox, guest, err))) {
+        !cc_sandbox_note_host(sandbox, guest, err) || (pooled && !log_claim(sandbox, guest, err))) {
         return false;
     }
     cc_metrics_time(sandbox->broker->metrics, &waits, pooled ? "pool" : "boot",

@@ -1,11 +1,11 @@
-/* All of a broker's guests, pooled or in use, and the socket on which their launchers dial in.
+/* All of a broker's guests, pooled or in use, and what is said to launchers that dial in.
  * Any thread may use it. */
 #ifndef CC_BROKER_FLEET_H
 #define CC_BROKER_FLEET_H
 
 #include <sys/queue.h>
 
-#include "host/broker/broker.h"
+#include "host/broker/hosts/door.h"
 #include "host/broker/sandbox/settings.h"
 #include "host/broker/sandbox/workers.h"
 
@@ -15,10 +15,9 @@ typedef struct {
     const cc_broker *broker;
     cc_sandbox_settings settings;
     cc_path address;
-    int listener;
+    cc_door *door;
     int news; /* An eventfd, written whenever a guest is ready or gone. */
     cc_workers workers;
-    cc_workers greeters;
 
     pthread_mutex_t lock; /* For the rest. Taken before a guest's. */
     LIST_HEAD(, cc_guest) guests;

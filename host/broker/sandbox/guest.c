@@ -6,11 +6,12 @@
 
 #include "common/channel/mux.h"
 #include "common/handoff.h"
+#include "common/text.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/launch/launch.h"
+#include "host/broker/sandbox/tether.h"
 
 #define OPEN_TIMEOUT_MS 10000
-#define RETURN_TIMEOUT_MS 15000 /* A launcher dials five times a second. */
 #define RECORD_VERSION 1
 
 static void lock(cc_guest *guest) {
@@ -61,15 +62,39 @@ static void say(cc_guest *guest, const char *event, const char *detail) {
                   sandbox == NULL ? "" : sandbox, event, detail);
 }
 
-void cc_guest_end(cc_guest *guest, const cc_error *cause) {
+static void end(cc_guest *guest, const cc_error *cause, bool spare) {
     lock(guest);
     if (!guest->ending) {
         guest->ending = true;
         guest->cause = *cause;
+        /* A VM that another broker may have by now is not this one's to destroy. */
+        guest->spared = guest->spared || (spare && !guest->parted) || cc_tether_is_loose(guest);
     }
     (void)shutdown(guest->link, SHUT_RDWR); /* Wakes the thread, but not from a fetch. */
     (void)pthread_cond_broadcast(&guest->changed);
     unlock(guest);
+}
+
+void cc_guest_end(cc_guest *guest, const cc_error *cause) {
+    end(guest, cause, false);
+}
+
+void cc_guest_let_go(cc_guest *guest) {
+    end(guest, &(cc_error){CC_ERR_UNAVAILABLE, "the guest was left to another broker"}, true);
+}
+
+bool cc_guest_was_cut(cc_guest *guest) {
+    lock(guest);
+    bool cut = guest->cut;
+    unlock(guest);
+    return cut;
+}
+
+cc_host cc_guest_host(cc_guest *guest) {
+    lock(guest);
+    cc_host host = guest->job.host;
+    unlock(guest);
+    return host;
 }
 
 bool cc_guest_check(cc_guest *guest, cc_error *err) {
@@ -130,31 +155,16 @@ static void carry_streams(cc_guest *guest, cc_mux *mux, cc_error *err) {
                  guest->fleet->settings.evidence_age_s);
 }
 
-static bool await_launcher(cc_guest *guest, cc_error *err) {
-    cc_deadline deadline = cc_deadline_in(RETURN_TIMEOUT_MS);
-    lock(guest);
-    while (guest->state == CC_GUEST_AWAITED && !guest->ending &&
-           cc_deadline_left_ms(deadline) > 0 &&
-           cc_wait_for_client(&guest->changed, &guest->lock, -1, err)) {
-    }
-    bool came = guest->state != CC_GUEST_AWAITED;
-    guest->state = CC_GUEST_STARTING; /* Now it is too late. */
-    unlock(guest);
-    return came || CC_FAIL(err, CC_ERR_UNAVAILABLE,
-                           "the guest was lost: it did not come back when the broker restarted");
-}
-
 static bool attest(cc_guest *guest, SSL **tls, cc_error *err) {
     const cc_broker *broker = guest->fleet->broker;
     CC_AUTO(json_t) *names = NULL;
     CC_AUTO(cc_attestation) attestation = {0};
     cc_subject subject = subject_of(guest, &names);
-    if (!cc_trust_stamp_take(broker, &guest->stamp, err) ||
+    if (!cc_tether_await(guest, err) || !cc_trust_stamp_take(broker, &guest->stamp, err) ||
         !(guest->order != NULL ? cc_launch_guest(broker, &guest->spec, &subject, guest->link,
                                                  &guest->terms, tls, &attestation, err)
-                               : await_launcher(guest, err) &&
-                                     cc_launch_rejoin(broker, &guest->terms, &subject, guest->link,
-                                                      tls, &attestation, err))) {
+                               : cc_launch_rejoin(broker, &guest->terms, &subject, guest->link, tls,
+                                                  &attestation, err))) {
         return false;
     }
     char text[sizeof guest->terms.release + 32];
@@ -165,16 +175,12 @@ static bool attest(cc_guest *guest, SSL **tls, cc_error *err) {
            keep_attestation(guest, &attestation, err);
 }
 
-static void destroy_vm(cc_guest *guest, cc_error *cause) {
-    char said[400];
-    (void)shutdown(guest->link, SHUT_RDWR);
-    cc_launcher_stop(&guest->launcher, said, sizeof said);
-    if (cause->code == CC_ERR_UNAVAILABLE && said[0] != '\0') {
-        cc_error_set(cause, cause->code, "%s; the host says: %s", cause->message, said);
-    }
+static void finish(cc_guest *guest, cc_error *cause) {
+    cc_tether_part(guest, cause);
     cc_guest_end(guest, cause);
     if (!cc_guest_check(guest, cause)) {
-        say(guest, "the guest ended", cause->message);
+        say(guest, cc_guest_was_cut(guest) ? "its link was cut" : "the guest ended",
+            cause->message);
     }
 }
 
@@ -187,8 +193,8 @@ static void live(void *argument) {
         enter(guest, CC_GUEST_READY);
         carry_streams(guest, mux, &err);
     }
-    /* In this order, whoever sees a stream end finds the VM gone and the cause recorded. */
-    destroy_vm(guest, &err);
+    /* In this order, whoever sees a stream end finds the guest ending and the cause recorded. */
+    finish(guest, &err);
     cc_mux_free(mux);
     SSL_free(tls);
     cc_close(&guest->openings_in);
@@ -221,7 +227,7 @@ static bool start_thread(cc_guest *guest, cc_error *err) {
         guest->references--;
         cc_fleet_leave(guest->fleet, guest);
     }
-    destroy_vm(guest, err);
+    finish(guest, err);
     return false;
 }
 
@@ -252,7 +258,6 @@ static bool read_order(cc_guest *guest, json_t *order, cc_error *err) {
 static bool start_launcher(cc_guest *guest, bool leased, cc_error *err) {
     const cc_fleet *fleet = guest->fleet;
     CC_AUTO(json_t) *names = NULL;
-    CC_AUTO_CLOSE int far_end = -1;
     char shape[CC_SHAPE_SIZE];
     cc_subject subject = subject_of(guest, &names);
     cc_audit_event event = {.subject = &subject,
@@ -260,14 +265,8 @@ static bool start_launcher(cc_guest *guest, bool leased, cc_error *err) {
                             .decision = CC_DECISION_ALLOW,
                             .effect = CC_EFFECT_WRITE,
                             .detail = cc_spec_shape(&guest->spec, shape)};
-    cc_lease lease = {.seconds = leased ? fleet->settings.lease_s : 0, .address = fleet->address};
     return cc_audit_write(&fleet->broker->state, &event, NULL, err) &&
-           cc_random(lease.credential.bytes, sizeof lease.credential.bytes, err) &&
-           cc_digest(EVP_sha256(), CC_BYTES_OF(lease.credential.bytes), guest->credential_sha256,
-                     err) &&
-           cc_socket_pair(SOCK_STREAM, &guest->link, &far_end, err) &&
-           (lease.seconds == 0 || cc_lease_grant(guest->link, &lease, cc_deadline_in(0), err)) &&
-           cc_launcher_start(&guest->spec, lease.seconds > 0, far_end, &guest->launcher, err);
+           cc_tether_start(guest, leased ? fleet->settings.lease_s : 0, err);
 }
 
 bool cc_guest_start(cc_fleet *fleet, json_t *order, const cc_subject *subject,
@@ -287,8 +286,10 @@ bool cc_guest_start(cc_fleet *fleet, json_t *order, const cc_subject *subject,
 bool cc_guest_record(const cc_guest *guest, json_t **out, cc_error *err) {
     json_t *terms = NULL;
     return cc_terms_to_json(&guest->terms, &terms, err) &&
-           cc_json_pack(out, err, "{s:i, s:o, s:o}", "version", RECORD_VERSION, "terms", terms,
-                        "credential_sha256", cc_json_hex(CC_BYTES_OF(guest->credential_sha256)));
+           cc_json_pack(out, err, "{s:i, s:o, s:o, s:s, s:s, s:s}", "version", RECORD_VERSION,
+                        "terms", terms, "credential_sha256",
+                        cc_json_hex(CC_BYTES_OF(guest->credential_sha256)), "job", guest->job.id,
+                        "host_id", guest->job.host.id, "host", guest->job.host.name);
 }
 
 bool cc_guest_expect(cc_fleet *fleet, json_t *record, const cc_subject *subject, cc_guest **out,
@@ -304,7 +305,12 @@ bool cc_guest_expect(cc_fleet *fleet, json_t *record, const cc_subject *subject,
         return false;
     }
     guest->spec.tee = guest->terms.tee;
-    guest->state = CC_GUEST_AWAITED;
+    if (cc_nomad_is_word(cc_json_text(record, "job")) &&
+        cc_host_set(&guest->job.host, cc_json_text(record, "host_id"),
+                    cc_json_text(record, "host"))) {
+        CC_TEXT_COPY(guest->job.id, cc_json_text(record, "job"));
+    }
+    cc_tether_expect(guest);
     if (!start_thread(guest, err)) {
         return false;
     }

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "host/broker/hosts/job.h"
 #include "host/broker/launch/driver.h"
 #include "host/broker/launch/expectation.h"
 #include "host/broker/sandbox/fleet.h"
@@ -12,10 +13,17 @@
 
 typedef enum {
     CC_GUEST_STARTING,
-    CC_GUEST_AWAITED, /* From before a restart: its launcher has not dialled in yet. */
+    CC_GUEST_AWAITED, /* It was attested earlier, and its launcher has not dialled in yet. */
     CC_GUEST_READY,
-    CC_GUEST_GONE, /* And so is its VM. */
+    CC_GUEST_GONE, /* And so is its VM, unless that was spared. */
 } cc_guest_state;
+
+/* Which call of its launcher's a guest is waiting for. */
+typedef enum {
+    CC_CALL_NONE,
+    CC_CALL_FIRST,
+    CC_CALL_RETURN,
+} cc_guest_call;
 
 /* Only the guest's, the fleet's and the pool's own files use the members. */
 struct cc_guest {
@@ -23,7 +31,8 @@ struct cc_guest {
     cc_fleet *fleet;
     json_t *order; /* {"request", "tenant", "image_id"}, or NULL for a guest that is awaited. */
     cc_spec spec;
-    uint8_t credential_sha256[32];
+    uint32_t lease_s;
+    bool roams;       /* Its launcher can dial other brokers, and come back after a cut. */
     int openings_out; /* New streams go in here... */
     int openings_in;  /* ...and reach the thread here. */
     atomic_uint references;
@@ -32,6 +41,8 @@ struct cc_guest {
     LIST_ENTRY(cc_guest) in_fleet;
 
     /* Fixed once it is ready. */
+    uint8_t credential_sha256[32]; /* Until then, changed only under the fleet's lock. */
+    cc_job job;                    /* And this under its own. */
     cc_terms terms;
     cc_trust_stamp stamp;
     uint8_t exporter[CC_EXPORTER_SIZE];
@@ -39,6 +50,7 @@ struct cc_guest {
     pthread_mutex_t lock; /* For the rest. */
     pthread_cond_t changed;
     cc_guest_state state;
+    cc_guest_call call;
     int link;
     cc_launcher launcher;
     json_t *names; /* Whom the audit log names. Replaced, never changed. */
@@ -46,6 +58,9 @@ struct cc_guest {
     int64_t attested_ms; /* On the monotonic clock, from before the challenge. */
     cc_deadline renewal; /* CC_NEVER while one is under way. */
     bool ending;
+    bool spared; /* Its VM is left running. */
+    bool cut;
+    bool parted;
     cc_error cause;
 };
 
@@ -77,6 +92,16 @@ CC_MUST_USE bool cc_guest_check(cc_guest *guest, cc_error *err);
 
 /* Begins to end it. The first cause given is the one that is kept. */
 void cc_guest_end(cc_guest *guest, const cc_error *cause);
+
+/* The same, but its VM is left running. When the launcher dials, cc_takeover_meet() decides. */
+void cc_guest_let_go(cc_guest *guest);
+
+/* Whether it let go by itself, because its link broke. Its launcher may come back for as long as
+ * the lease lasts, to a new guest from cc_guest_expect(). */
+bool cc_guest_was_cut(cc_guest *guest);
+
+/* Where Nomad has placed it, if it has. */
+cc_host cc_guest_host(cc_guest *guest);
 
 /* A socket that is joined to a new stream. Closing it cancels the stream. */
 CC_MUST_USE bool cc_guest_open(cc_guest *guest, cc_service service, int *out, cc_error *err);

@@ -6,6 +6,7 @@
 #include "host/broker/egress/transforms.h"
 #include "host/broker/guest/control.h"
 #include "host/broker/guest/scratch.h"
+#include "host/broker/hosts/ledger.h"
 #include "host/broker/policy/policy.h"
 #include "host/broker/ports/options.h"
 #include "host/broker/receipts/record.h"
@@ -91,7 +92,9 @@ void cc_hook_ended(cc_sandbox *sandbox) {
         cc_broker_log("sandbox %s: its receipt lacks its last policy: %s", id, err.message);
     }
     if (!cc_policy_discard(broker->state.database, id, &err) ||
-        !cc_approvals_cancel(broker, id, &err) || !cc_egress_forget(broker, id, &err)) {
+        !cc_approvals_cancel(broker, id, &err) ||
+        !cc_ledger_forget(broker->state.database, id, &err) ||
+        !cc_egress_forget(broker, id, &err)) {
         cc_broker_log("sandbox %s: %s", id, err.message);
     }
 }

@@ -48,6 +48,7 @@ struct cc_sandbox {
     bool changing;
     bool counted; /* Towards its tenant's quotas. */
     cc_guest *guest;
+    cc_guest *successor; /* Within a move: the next guest that it takes. */
     json_t *guests;     /* [release, measurement, verdict], at each change. Subjects borrow them. */
     json_t *notes;      /* For its description. */
     int64_t running_ms; /* Since when. This and the next are Unix times. */

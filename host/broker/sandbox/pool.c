@@ -138,6 +138,16 @@ cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order) {
     return taken;
 }
 
+void cc_warm_pool_evict(cc_warm_pool *pool, const char *host) {
+    (void)pthread_mutex_lock(&pool->lock);
+    for (member *self = pool->members; self < pool->members + capacity(pool); self++) {
+        if (self->guest != NULL && strcmp(cc_guest_host(self->guest).id, host) == 0) {
+            discard(self, "its host is being drained");
+        }
+    }
+    (void)pthread_mutex_unlock(&pool->lock);
+}
+
 /* Returns NULL if the pool has as many kinds as it can. */
 static kind *want(cc_warm_pool *pool, json_t *order) {
     kind *found = NULL;

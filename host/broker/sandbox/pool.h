@@ -19,6 +19,9 @@ cc_guest *cc_warm_pool_take(cc_warm_pool *pool, const json_t *order);
  * `insisted` makes that one, where the pool is otherwise empty. */
 void cc_warm_pool_note_demand(cc_warm_pool *pool, json_t *order, bool insisted);
 
+/* Discards its guests on the host with that id. */
+void cc_warm_pool_evict(cc_warm_pool *pool, const char *host);
+
 /* For one thread, several times a second: discards what is stale or unwanted, and starts a boot. */
 void cc_warm_pool_tend(cc_warm_pool *pool);
 

@@ -30,16 +30,25 @@ static void try_started(cc_bytes payload, cc_tee tee) {
     require(cc_tee_is_simulated(tee) || first.root.len == 0);
 }
 
+static void try_lease(cc_bytes payload) {
+    CC_AUTO(json_t) *json = NULL;
+    CC_AUTO(cc_buffer) text = {0};
+    cc_lease lease;
+    cc_error err;
+    require(!cc_lease_decode(payload, &lease, &err) ||
+            (lease.seconds > 0 && (lease.address.text[0] == '/' || lease.brokers.count > 0) &&
+             cc_lease_encode(&lease, &json, &err) && cc_json_dump(json, 0, &text, &err) &&
+             cc_lease_decode(cc_buffer_bytes(&text), &lease, &err)));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cc_bytes payload = {data, size};
     try_launch(payload);
     try_started(payload, CC_TEE_SNP);
     try_started(payload, CC_TEE_SIM);
     cc_error err;
-    cc_lease lease;
-    require(!cc_lease_decode(payload, &lease, &err) ||
-            (lease.seconds > 0 && lease.address.text[0] == '/'));
-    (void)!cc_lease_decode_hello(payload, &lease.credential, &err);
+    try_lease(payload);
+    (void)!cc_lease_decode_hello(payload, &(cc_link_hello){0}, &err);
     cc_link_decode_error(payload, &err);
     for (const char *text = err.message; *text != '\0'; text++) {
         require((uint8_t)*text >= ' ');

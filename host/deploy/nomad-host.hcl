@@ -1,0 +1,22 @@
+# What a Nomad client needs to run cc-sandbox's VMs, beside its addresses and TLS settings.
+# cc-launch and QEMU must be in the agent's PATH. See docs/fleet.md.
+
+client {
+  enabled = true
+
+  meta {
+    # What this host launches, with commas between: snp, tdx, sim, sim-tdx.
+    cc_tees = "snp"
+  }
+
+  # Each VM holds one port of this range, on which nothing listens. So the range's size is the number
+  # of key slots that Nomad hands out: make it what `cc-launch --doctor` reports. This is 500.
+  min_dynamic_port = 20000
+  max_dynamic_port = 20499
+}
+
+plugin "raw_exec" {
+  config {
+    enabled = true
+  }
+}
