@@ -9,6 +9,7 @@
 
 #include "common/base64.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/text.h"
 
 #define DISK "/dev/vdb"
@@ -80,6 +81,12 @@ bool cc_scratch_open(json_t *description, cc_scratch *out, cc_error *err) {
 }
 
 bool cc_scratch_mount(cc_error *err) {
+    /* The disk ends with the guest, so age is no reason to write a page: only a lack of memory is,
+     * or a snapshot. The timer would also start on a large file long before the dirty limit. */
+    if (!cc_file_write_existing("/proc/sys/vm/dirty_writeback_centisecs", cc_bytes_of_text("0"),
+                                err)) {
+        return false;
+    }
     /* Nothing may read ahead into blocks that were never written. The reserved blocks are for
      * CRIU's images: overlayfs writes as root, but without the capability that reaches them. */
     (void)mkdir(CC_SCRATCH, 0755);

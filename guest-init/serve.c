@@ -81,6 +81,15 @@ static bool join(cc_init *init, cc_service service, int *stream, cc_error *err) 
                          : start_job(serve, init, stream, err);
 }
 
+/* With room for a whole turn of the multiplexer, so that the two ends seldom switch. */
+static bool make_stream(int *ours, int *theirs, cc_error *err) {
+    int room = CC_MUX_WINDOW / 2;
+    return cc_socket_pair(SOCK_STREAM, ours, theirs, err) &&
+           ((setsockopt(*ours, SOL_SOCKET, SO_SNDBUF, &room, sizeof room) == 0 &&
+             setsockopt(*theirs, SOL_SOCKET, SO_SNDBUF, &room, sizeof room) == 0) ||
+            CC_FAIL_ERRNO(err, "cannot size a stream's buffers"));
+}
+
 static int accept_stream(void *init, cc_service service) {
     if (service == CC_SERVICE_LOG) {
         return cc_guest_log_open();
@@ -88,7 +97,7 @@ static int accept_stream(void *init, cc_service service) {
     cc_error err;
     CC_AUTO_CLOSE int ours = -1;
     CC_AUTO_CLOSE int theirs = -1;
-    if (!cc_socket_pair(SOCK_STREAM, &ours, &theirs, &err) || !join(init, service, &theirs, &err)) {
+    if (!make_stream(&ours, &theirs, &err) || !join(init, service, &theirs, &err)) {
         cc_guest_log("refused a stream to service %d: %s", (int)service, err.message);
         return -1;
     }

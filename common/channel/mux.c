@@ -13,6 +13,7 @@
 #define FRAME_HEADER_SIZE 9 /* RFC 9113, 4.1. */
 /* Whole records. It is also the longest that one stream keeps the others waiting. */
 #define FRAME_SIZE (8 * RECORD_SIZE - FRAME_HEADER_SIZE)
+#define BATCH_SIZE (128 << 10)
 #define IDLE_MS 1000 /* After so long without traffic, empty buffers are given back. */
 #define SERVICE_HEADER "service"
 
@@ -268,6 +269,18 @@ static bool start_session(cc_mux *mux) {
            nghttp2_session_set_local_window_size(mux->session, 0, 0, 4 * CC_MUX_WINDOW) == 0;
 }
 
+/* Each write to a guest's port costs an exit to the host and an interrupt, and takes 32 KiB. */
+static bool batch_writes(SSL *tls) {
+    BIO *buffer = BIO_new(BIO_f_buffer());
+    if (buffer == NULL || BIO_set_write_buffer_size(buffer, BATCH_SIZE) != 1 ||
+        BIO_up_ref(SSL_get_wbio(tls)) != 1) {
+        BIO_free(buffer);
+        return false;
+    }
+    SSL_set0_wbio(tls, BIO_push(buffer, SSL_get_wbio(tls)));
+    return true;
+}
+
 bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_mux **out, cc_error *err) {
     CC_AUTO(cc_mux) *mux = calloc(1, sizeof *mux);
     if (mux == NULL) {
@@ -276,7 +289,7 @@ bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_mux **out, cc
     mux->tls = tls;
     mux->accept = accept;
     mux->context = context;
-    if (!start_session(mux)) {
+    if (!start_session(mux) || (accept != NULL && !batch_writes(tls))) {
         return CC_FAIL_MEMORY(err);
     }
     *out = CC_MOVE(mux);
@@ -342,8 +355,10 @@ static bool send_turn(cc_mux *mux, short *events, cc_error *err) {
         }
         cc_bytes pending = queued(&mux->outbound);
         if (pending.len == 0) {
-            *events = 0;
-            return true;
+            BIO *out = SSL_get_wbio(mux->tls);
+            *events = BIO_flush(out) == 1 ? 0 : POLLOUT;
+            return *events == 0 || BIO_should_retry(out) ||
+                   CC_FAIL(err, CC_ERR_UNAVAILABLE, "the connection was lost");
         }
         size_t sent = 0;
         if (SSL_write_ex(mux->tls, pending.data, pending.len, &sent) != 1) {

@@ -1,6 +1,7 @@
 #include "guest-init/supervisor/transfer.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 
 #include "common/frame.h"
@@ -26,6 +27,8 @@ static bool conduit_open(conduit *self, cc_error *err) {
         return false;
     }
     (void)fcntl(self->in, F_SETPIPE_SZ, (int)PIECE_SIZE);
+    /* Otherwise this worker would preempt cc-init for every 32 KiB that it is handed. */
+    (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     return true;
 }
 
