@@ -8,6 +8,7 @@ else()
     set(tss2_unpacked $ENV{XDG_CACHE_HOME}/cc-sandbox/unpack/usr)
 endif()
 
+unset(TSS2_UNPACKED_FOLDER CACHE)
 find_path(TSS2_INCLUDE_DIR tss2/tss2_mu.h PATHS ${tss2_unpacked}/include)
 foreach(part mu esys rc tctildr)
     find_library(TSS2_${part}_LIBRARY tss2-${part}
@@ -23,6 +24,7 @@ foreach(part mu esys rc tctildr)
     cmake_path(GET TSS2_${part}_LIBRARY PARENT_PATH tss2_folder)
     cmake_path(IS_PREFIX tss2_unpacked ${tss2_folder} NORMALIZE tss2_is_unpacked)
     if(tss2_is_unpacked)
+        set(TSS2_UNPACKED_FOLDER ${tss2_folder} CACHE INTERNAL "")
         # DT_RPATH, unlike DT_RUNPATH, also serves what these libraries link and load themselves.
         target_link_options(tss2::${part} INTERFACE
                             "LINKER:--disable-new-dtags,-rpath,${tss2_folder}")

@@ -23,4 +23,3 @@ add_custom_target(guest
     COMMAND ${here}/assemble-release ${share}/release $<TARGET_FILE:cc-verify> ${made}/kernel
             ${made}/initramfs ${PROJECT_BINARY_DIR}/firmware
     USES_TERMINAL VERBATIM)
-install(DIRECTORY ${share}/ DESTINATION share/cc-sandbox OPTIONAL)

@@ -6,4 +6,3 @@ target_link_libraries(cc_attest PUBLIC cc_collect cc_kbs_protocol
 
 add_executable(cc-attest)
 target_link_libraries(cc-attest PRIVATE cc_attest)
-install(TARGETS cc-attest)

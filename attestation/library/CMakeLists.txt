@@ -26,7 +26,6 @@ write_basic_package_version_file(ccverifyConfigVersion.cmake COMPATIBILITY SameM
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME verifier)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/ccverify)
-install(TARGETS cc-verify)
 install(TARGETS ccverify_shared EXPORT ccverify)
 install(FILES ${archive} TYPE LIB)
 install(FILES ${PROJECT_SOURCE_DIR}/include/cc/error.h ${PROJECT_SOURCE_DIR}/include/cc/verify.h

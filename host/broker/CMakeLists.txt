@@ -14,4 +14,3 @@ endforeach()
 
 add_executable(cc-broker main.c)
 target_link_libraries(cc-broker PRIVATE cc_broker)
-install(TARGETS cc-broker)

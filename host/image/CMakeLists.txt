@@ -12,7 +12,6 @@ target_link_libraries(cc_image_unpack PUBLIC cc_image_oci)
 
 add_executable(cc-unpack unpack/main.c)
 target_link_libraries(cc-unpack PRIVATE cc_image_unpack)
-install(TARGETS cc-unpack)
 
 add_library(cc_image STATIC base.c convert.c feed.c progress.c
     registry/challenge.c registry/credentials.c registry/pull.c registry/reference.c

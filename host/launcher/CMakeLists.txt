@@ -7,7 +7,6 @@ target_link_libraries(cc_launcher PUBLIC cc_doctor cc_link cc_simulator seccomp)
 
 add_executable(cc-launch main.c)
 target_link_libraries(cc-launch PRIVATE cc_launcher)
-install(TARGETS cc-launch)
 
 if(CC_SANITIZE OR CC_FUZZ)
     # AddressSanitizer wraps the XDR functions that libvirt calls, and looks for them only at start.
