@@ -22,7 +22,7 @@ set(pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pkgconfig}
            OUTPUT_VARIABLE includes_from_pkgconfig)
 configure_file(ccverify.pc.in ccverify.pc @ONLY)
-write_basic_package_version_file(ccverifyConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(ccverifyConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME verifier)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/ccverify)

@@ -121,11 +121,17 @@ static const char *setting(const char *name) {
 
 static int serve(int argc, char **argv) {
     static const struct option known[] = {
-        {"tee", required_argument, NULL, 't'},     {"kds-url", required_argument, NULL, 'k'},
-        {"pcs-url", required_argument, NULL, 'p'}, {"ca-file", required_argument, NULL, 'c'},
-        {"offline", no_argument, NULL, 'o'},       {"embedded", no_argument, NULL, 'e'},
-        {"listen", required_argument, NULL, 'l'},  CC_SANDBOX_SETTINGS_OPTIONS,
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"tee", required_argument, NULL, 't'},
+        {"kds-url", required_argument, NULL, 'k'},
+        {"pcs-url", required_argument, NULL, 'p'},
+        {"ca-file", required_argument, NULL, 'c'},
+        {"offline", no_argument, NULL, 'o'},
+        {"embedded", no_argument, NULL, 'e'},
+        {"listen", required_argument, NULL, 'l'},
+        CC_SANDBOX_SETTINGS_OPTIONS,
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
     };
     cc_error err = {CC_ERR_USAGE, "it takes options alone: see --help"};
     bool understood = true;
@@ -158,6 +164,8 @@ static int serve(int argc, char **argv) {
         case 'e':
             options.embedded = true;
             break;
+        case 'V':
+            return puts("cc-broker " CC_VERSION) < 0;
         case CC_SETTING_VIA ... CC_SETTING_LEASE:
             understood &= cc_sandbox_settings_option(&options.sandboxes, option, optarg, &err);
             break;

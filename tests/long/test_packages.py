@@ -31,7 +31,7 @@ cc-sandbox exec "$id" -- cat note </dev/null
 cc-sandbox broker stop
 """
 VERIFIER_JOB = """
-cc-verify evidence/report.bin --offline --collateral evidence --root evidence/ark.pem --json
+cc-verify evidence/report.bin --offline --collateral evidence --root evidence/root.pem --json
 if cc-verify evidence/report.bin --offline --collateral evidence; then exit 1; fi
 """
 
@@ -53,6 +53,7 @@ class Packages(unittest.TestCase):
         run(ROOT / "ci/package", cls.files)
         (cls.files / "evidence").mkdir()
         run(BIN / "write-snp-evidence", cls.files / "evidence")
+        (cls.files / "evidence/crl-revoking.der").unlink()
 
     def new_root(self, suite):
         pristine = self.folder / suite
