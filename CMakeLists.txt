@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(cc-sandbox VERSION 0.1.0 LANGUAGES C)
 
 option(CC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CC_THREAD_SANITIZE "Build with ThreadSanitizer; ci/test-threads uses it for the broker" OFF)
 option(CC_FUZZ "Build the libFuzzer targets (needs clang; implies CC_SANITIZE)" OFF)
 option(CC_WERROR "Treat warnings as errors" OFF)
 option(CC_TESTS "Build the tests" ON)

@@ -2,6 +2,7 @@
 import re
 import subprocess
 import unittest
+from pathlib import Path
 
 from link_client import BIN
 
@@ -14,3 +15,8 @@ class Programs(unittest.TestCase):
             dynamic = subprocess.check_output(["readelf", "-d", program], text=True)
             for path in re.findall(r"Library r(?:un)?path: \[(.*)\]", dynamic):
                 self.assertTrue(all(part.startswith("/") for part in path.split(":")), program)
+
+    def test_our_code_in_cc_init_stays_under_8000_lines(self):
+        counts = subprocess.check_output([Path(__file__).parents[2] / "ci/count-trusted"], text=True)
+        self.assertIn(int(re.search(r"^cc-init .* (\d+) in all", counts, re.M)[1]),
+                      range(3000, 8000))
