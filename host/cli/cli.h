@@ -21,8 +21,8 @@ cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_
     cc_command_resume, cc_command_fork, cc_command_snapshot, cc_command_policy, cc_command_audit,
     cc_command_host, cc_command_drain, cc_command_login, cc_command_logout, cc_command_tenant,
     cc_command_user, cc_command_key, cc_command_demo, cc_command_create, cc_command_ls,
-    cc_command_exec, cc_command_shell, cc_command_cp, cc_command_inspect, cc_command_receipt,
-    cc_command_kill;
+    cc_command_exec, cc_command_shell, cc_command_cp, cc_command_inspect, cc_command_mcp,
+    cc_command_receipt, cc_command_kill;
 cc_subcommand cc_command_approval, cc_command_webhook;
 
 /* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */

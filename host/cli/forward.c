@@ -133,12 +133,7 @@ static bool send_signal(const cc_forwarder *self, cc_client *client, int number,
                                         "size", cc_terminal_size()),
                               NULL, err);
     }
-    /* To the command's whole process group, as a terminal would. */
-    return cc_client_call(client, "POST", RPC "SendSignal", NULL,
-                          json_pack("{s:{s:I}, s:s+, s:{s:b}}", "process", "pid", self->pid,
-                                    "signal", "SIGNAL_SIG", sigabbrev_np(number), "cc", "group",
-                                    true),
-                          NULL, err);
+    return cc_session_signal(client, self->pid, number, err);
 }
 
 static void kill_command(const cc_forwarder *self, cc_client *client) {

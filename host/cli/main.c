@@ -20,6 +20,7 @@ static const struct {
     {"cp", cc_command_cp, "copy files into or out of one"},
     {"inspect", cc_command_inspect, "show one, and its attestation"},
     {"kill", cc_command_kill, "destroy one"},
+    {"mcp", cc_command_mcp, "offer sandboxes to a coding agent, as MCP tools"},
     {"secret", cc_command_secret, "store, list and remove secrets"},
     {"image", cc_command_image, "import, build, list and remove images"},
     {"pause", cc_command_pause, "save a sandbox, sealed, and destroy its VM"},

@@ -216,7 +216,7 @@ static bool grant(const arguments *given, cc_error *err) {
         !cc_set_text(given->rules, "reason", given->values[REASON] ?: "", "--reason", err) ||
         !cc_buffer_printf(&path, err, "/%s/%%s/grants", user ? "policies/users" : "sandboxes") ||
         !cc_query_add(&path, "tenant", given->values[TENANT], err) ||
-        !cc_embedded_connect(&client, err) ||
+        !cc_embedded_connect_as_person(&client, err) ||
         !cc_client_call(client, "POST", cc_buffer_text(&path), user ?: sandbox,
                         json_incref(given->rules), &made, err)) {
         return false;
@@ -246,8 +246,10 @@ static bool list_grants(const arguments *given, cc_error *err) {
 }
 
 static bool revoke_grant(const arguments *given, cc_error *err) {
-    cc_team_arguments asked = {
-        .words = given->words, .json = given->as_json, .tenant = given->values[TENANT]};
+    cc_team_arguments asked = {.words = given->words,
+                               .json = given->as_json,
+                               .person = true,
+                               .tenant = given->values[TENANT]};
     return cc_team_remove(&asked, "/policies/grants/%s", err);
 }
 

@@ -1,5 +1,7 @@
 #include "host/cli/session.h"
 
+#include <string.h>
+
 #include "common/base64.h"
 #include "common/frame.h"
 #include "common/json_match.h"
@@ -70,6 +72,9 @@ bool cc_session_client(const cc_session *session, cc_client **out, cc_error *err
     if (!cc_client_new(&client, err) ||
         !cc_client_add_header(client, "E2b-Sandbox-Id", session->id, err)) {
         return false;
+    }
+    if (session->give_up != 0) {
+        cc_client_give_up_on(client, session->give_up);
     }
     *out = CC_MOVE(client);
     return true;
@@ -187,6 +192,13 @@ bool cc_session_run(const cc_session *session, json_t *start, const char *user,
     *status = reader.status;
     return reader.status >= 0 ||
            CC_FAIL(err, CC_ERR_UNAVAILABLE, "the command's output ended without an exit status");
+}
+
+bool cc_session_signal(cc_client *client, json_int_t pid, int number, cc_error *err) {
+    return cc_client_call(client, "POST", "/process.Process/SendSignal", NULL,
+                          json_pack("{s:{s:I}, s:s+, s:{s:b}}", "process", "pid", pid, "signal",
+                                    "SIGNAL_SIG", sigabbrev_np(number), "cc", "group", true),
+                          NULL, err);
 }
 
 typedef struct {

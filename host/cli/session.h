@@ -10,6 +10,7 @@ typedef struct {
     cc_client *client;
     json_t *handle; /* The broker's description of it. */
     const char *id;
+    int give_up; /* Unless it is 0, cc_session_client() passes it to cc_client_give_up_on(). */
 } cc_session;
 
 /* `sandbox` is the body of POST /v2/sandboxes, with a "cc" object. The first makes a sandbox that
@@ -50,6 +51,9 @@ CC_MUST_USE bool cc_collect_output(void *buffer, int fd, cc_bytes data, cc_error
  * NULL. *status is its exit status as a shell gives it. */
 CC_MUST_USE bool cc_session_run(const cc_session *session, json_t *start, const char *user,
                                 const cc_listener *listener, int *status, cc_error *err);
+
+/* To the command's whole process group, as a terminal would. */
+CC_MUST_USE bool cc_session_signal(cc_client *client, json_int_t pid, int number, cc_error *err);
 
 /* Runs a shell script, which must succeed, and appends its output. *first_ns, unless NULL, gets
  * the monotonic time at which the first of that arrived. */

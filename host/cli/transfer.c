@@ -21,19 +21,29 @@ static bool read_piece(void *fd, uint8_t *room, size_t size, size_t *got, cc_err
     return cc_io_read_some(*(int *)fd, room, size, CC_NEVER, got, err);
 }
 
-bool cc_transfer_put(const cc_remote *remote, int fd, const char *path, cc_error *err) {
+/* `request` has only its body. */
+static bool upload(const cc_remote *remote, const char *path, cc_http_request request,
+                   cc_error *err) {
     CC_AUTO(cc_buffer) target = {0};
     CC_AUTO(cc_buffer) reply = {0};
     if (!files_path(remote, path, &target, err)) {
         return false;
     }
-    cc_http_request request = {.method = "POST",
-                               .path = cc_buffer_text(&target),
-                               .type = "application/octet-stream",
-                               .source = read_piece,
-                               .source_context = &fd,
-                               .source_size = CC_SIZE_UNKNOWN};
+    request.method = "POST";
+    request.path = cc_buffer_text(&target);
+    request.type = "application/octet-stream";
     return cc_client_send(remote->session->client, &request, cc_collect_body, &reply, err);
+}
+
+bool cc_transfer_put(const cc_remote *remote, int fd, const char *path, cc_error *err) {
+    cc_http_request request = {
+        .source = read_piece, .source_context = &fd, .source_size = CC_SIZE_UNKNOWN};
+    return upload(remote, path, request, err);
+}
+
+bool cc_transfer_write(const cc_remote *remote, const char *path, cc_bytes contents,
+                       cc_error *err) {
+    return upload(remote, path, (cc_http_request){.body = contents}, err);
 }
 
 typedef struct {
@@ -55,12 +65,21 @@ static bool write_piece(void *context, cc_bytes piece, cc_error *err) {
                          CC_TRANSFER_MAX >> 30);
 }
 
-bool cc_transfer_get(const cc_remote *remote, const char *path, int fd, cc_error *err) {
+static bool fetch(const cc_remote *remote, const char *path, cc_body_sink *sink, void *context,
+                  cc_error *err) {
     CC_AUTO(cc_buffer) target = {0};
     return files_path(remote, path, &target, err) &&
            cc_client_send(remote->session->client,
                           &(cc_http_request){.method = "GET", .path = cc_buffer_text(&target)},
-                          write_piece, &(download){.fd = fd}, err);
+                          sink, context, err);
+}
+
+bool cc_transfer_get(const cc_remote *remote, const char *path, int fd, cc_error *err) {
+    return fetch(remote, path, write_piece, &(download){.fd = fd}, err);
+}
+
+bool cc_transfer_read(const cc_remote *remote, const char *path, cc_buffer *out, cc_error *err) {
+    return fetch(remote, path, cc_collect_body, out, err);
 }
 
 static bool call_filesystem(const cc_remote *remote, const char *method, const char *path,

@@ -18,6 +18,12 @@ CC_MUST_USE bool cc_transfer_put(const cc_remote *remote, int fd, const char *pa
 /* Writes the file `path` to `fd`, up to CC_TRANSFER_MAX. */
 CC_MUST_USE bool cc_transfer_get(const cc_remote *remote, const char *path, int fd, cc_error *err);
 
+/* The same two in memory. The first appends up to 16 MiB. */
+CC_MUST_USE bool cc_transfer_read(const cc_remote *remote, const char *path, cc_buffer *out,
+                                  cc_error *err);
+CC_MUST_USE bool cc_transfer_write(const cc_remote *remote, const char *path, cc_bytes contents,
+                                   cc_error *err);
+
 /* *is_folder is false also if there is nothing at `path`. */
 CC_MUST_USE bool cc_transfer_is_folder(const cc_remote *remote, const char *path, bool *is_folder,
                                        cc_error *err);

@@ -187,13 +187,23 @@ static void denials_become_rules_to_review(void **state) {
     (void)cc_audit_deny(
         &self->state,
         &(cc_audit_event){.subject = &agent, .tool = "egress.request", .host = "a.test"}, &quoting);
+    static const char *const tools[] = {"fs/read", "fs/read", "fs/*"};
+    for (size_t i = 0; i < CC_COUNT(tools); i++) {
+        assert_false(
+            cc_rights_check_tool_name(&(cc_rights){0}, &(cc_tool_use){.name = tools[i]}, &err));
+        (void)cc_audit_deny(&self->state, &(cc_audit_event){.subject = &agent, .tool = tools[i]},
+                            &err);
+    }
+    (void)cc_audit_deny(&self->state, &(cc_audit_event){.subject = &agent, .tool = "git/push"},
+                        &quoting);
     ASSERT_OK(cc_policy_suggest(self->state.database, (cc_audit_filter){.tenant = "t"}, &suggestion,
                                 &err));
     CC_AUTO(json_t) *expected =
-        json_pack("{s:s, s:i, s:{s:i, s:{s:[{s:s, s:[i], s:[ss], s:[ss]}]}}, s:[{s:s, s:[i]}]}",
-                  "sandbox", "s", "denials", 3, "policy", "version", 1, "network", "allow", "host",
-                  "a.test", "ports", 443, "methods", "GET", "POST", "paths", "/x", "/y", "withheld",
-                  "host", "169.254.169.254", "ports", 443);
+        json_pack("{s:s, s:i, s:{s:i, s:{s:[{s:s, s:[i], s:[ss], s:[ss]}]}, s:{s:[{s:s}]}}, "
+                  "s:[{s:s, s:[i]}]}",
+                  "sandbox", "s", "denials", 5, "policy", "version", 1, "network", "allow", "host",
+                  "a.test", "ports", 443, "methods", "GET", "POST", "paths", "/x", "/y", "tools",
+                  "allow", "tool", "fs/read", "withheld", "host", "169.254.169.254", "ports", 443);
     assert_true(json_equal(suggestion, expected));
 }
 
@@ -209,8 +219,7 @@ static void an_event_goes_with_its_transaction(void **state) {
         ASSERT_OK(commits == 0 || cc_transaction_commit(&transaction, &err));
     }
     assert_int_equal(count(self, (cc_audit_filter){0}), 1);
-    ASSERT_OK(
-        cc_database_run(self->state.database, "DROP TABLE audit", json_array(), NULL, &err));
+    ASSERT_OK(cc_database_run(self->state.database, "DROP TABLE audit", json_array(), NULL, &err));
     ASSERT_FAILS(cc_audit_write(&self->state, &event, NULL, &err), CC_ERR_SYSTEM,
                  "refused, as the audit log");
 }

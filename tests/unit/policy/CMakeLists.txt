@@ -1,3 +1,5 @@
-cc_unit_test(access_policy SOURCES rights.c LIBRARIES cc_broker)
+cc_unit_test(access_policy SOURCES rights.c scene.c LIBRARIES cc_broker)
+cc_unit_test(tool_rules SOURCES tools.c scene.c LIBRARIES cc_broker)
+cc_unit_test(intersection SOURCES intersection.c scene.c LIBRARIES cc_broker)
 cc_unit_test(policy_names SOURCES names.c LIBRARIES cc_broker)
 cc_unit_test(presets SOURCES presets.c LIBRARIES cc_broker)

@@ -1,71 +1,5 @@
 /* Policies in a database, and the decisions that follow from them. */
-#include <stdio.h>
-
-#include "common/file.h"
-#include "host/broker/policy/document.h"
-#include "host/broker/policy/store.h"
-#include "tests/unit/unit.h"
-
-typedef struct {
-    cc_path home;
-    cc_database *database;
-} scene;
-
-static const cc_subject agent = {.tenant = "t", .user = "u", .image = "base", .sandbox = "s"};
-
-static int set_up(void **state) {
-    cc_error err;
-    scene *self = *state = calloc(1, sizeof *self);
-    assert_non_null(self);
-    self->home = (cc_path){"/tmp/cc-policy-test-XXXXXX"};
-    assert_non_null(mkdtemp(self->home.text));
-    ASSERT_OK(cc_database_open(self->home.text, &self->database, &err));
-    return 0;
-}
-
-static int tear_down(void **state) {
-    cc_error err;
-    scene *self = *state;
-    cc_database_free(self->database);
-    ASSERT_OK(cc_folder_remove(self->home.text, &err));
-    free(self);
-    return 0;
-}
-
-/* JSON with ' for ". */
-static json_t *json_of(const char *text) {
-    CC_AUTO_FREE char *copy = strdup(text);
-    assert_non_null(copy);
-    for (char *quote = copy; (quote = strchr(quote, '\'')) != NULL;) {
-        *quote = '"';
-    }
-    json_t *json = json_loads(copy, 0, NULL);
-    assert_non_null(json);
-    return json;
-}
-
-static bool read_policy(const char *text, json_t **out, cc_error *err) {
-    CC_AUTO(json_t) *written = json_of(text);
-    return cc_policy_read(written, out, err);
-}
-
-static void set(const scene *self, cc_layer layer, const char *text) {
-    cc_error err;
-    const char *const names[] = {"", agent.user, agent.image};
-    CC_AUTO(json_t) *document = NULL;
-    ASSERT_OK(read_policy(text, &document, &err));
-    ASSERT_OK(cc_policy_put(self->database, &(cc_policy_key){agent.tenant, layer, names[layer]},
-                            document, &err));
-}
-
-static bool ask(const scene *self, bool at_create, bool by_operator, const char *text,
-                cc_error *err) {
-    CC_AUTO(json_t) *body = json_of(text);
-    cc_policy_request request = {body, json_object_get(body, "internet"),
-                                 json_object_get(body, "allow"), json_object_get(body, "tools"),
-                                 by_operator};
-    return (at_create ? cc_policy_admit : cc_policy_narrow)(self->database, &agent, &request, err);
-}
+#include "tests/unit/policy/scene.h"
 
 static bool reach(const scene *self, cc_destination to, const char *address_text, bool *inspect,
                   cc_error *err) {
@@ -268,7 +202,6 @@ static void rights_never_exceed_a_layer(void **state) {
 }
 
 int main(void) {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(the_network_is_closed_by_default),
         TEST(the_operators_request_stands_in_until_there_is_a_policy),

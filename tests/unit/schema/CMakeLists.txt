@@ -1,0 +1,1 @@
+cc_unit_test(tool_schema SOURCES schema.c LIBRARIES cc_broker)
