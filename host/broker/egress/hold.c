@@ -179,6 +179,15 @@ static bool prepares_push(const cc_judged *request) {
            cc_rights_need_approval(request->guard->rights, &push);
 }
 
+bool cc_hold_check_refs(const cc_http_head *response, cc_error *err) {
+    return response->status >= 300 ||
+           cc_http_lists(response, "Content-Type",
+                         "application/x-git-receive-pack-advertisement") ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED,
+                   "this went without approval as the start of a git push, and the server's reply "
+                   "is not git's");
+}
+
 static bool ask(cc_hold *hold, const cc_judged *request, const cc_summary *summary, cc_error *err) {
     CC_AUTO(json_t) *shown = NULL;
     CC_AUTO(cc_buffer) action = {0};
@@ -214,14 +223,16 @@ bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next 
     const cc_destination *to = &request->flow->destination;
     char origin[ORIGIN_SIZE];
     *next = CC_HOLD_SEND;
-    if (hold->approved.len == 0 &&
-        (to->method == NULL || !cc_rights_need_approval(request->guard->rights, to) ||
-         prepares_push(request))) {
-        return true;
-    }
     cc_summary summary = summarise(hold, request, origin);
     if (hold->approved.len > 0) {
         return check_unchanged(hold, &summary, err);
+    }
+    if (to->method == NULL || !cc_rights_need_approval(request->guard->rights, to)) {
+        return true;
+    }
+    hold->reads_refs = prepares_push(request);
+    if (hold->reads_refs) {
+        return true;
     }
     *next = CC_HOLD_AGAIN;
     if (!hold->has_body) {

@@ -21,6 +21,7 @@ typedef struct {
     cc_idempotency claim;
     cc_approval approval;
     cc_buffer approved; /* What that is bound to. */
+    bool reads_refs;    /* It goes without approval, as the first step of a push. */
 } cc_hold;
 
 void cc_hold_drop(cc_hold *hold);
@@ -47,5 +48,9 @@ CC_MUST_USE bool cc_hold_for_key(cc_hold *hold, const cc_judged *request, cc_hol
 /* After that, since a rule may be for the address, and nobody should be asked in vain. */
 CC_MUST_USE bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next *next,
                                       cc_error *err);
+
+/* With `reads_refs`: refuses a reply that is not git's, so that no other server is read that way.
+ */
+CC_MUST_USE bool cc_hold_check_refs(const cc_http_head *response, cc_error *err);
 
 #endif

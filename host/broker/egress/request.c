@@ -410,6 +410,9 @@ static bool filter_content(void *context, cc_bytes *in, bool last, cc_buffer *ou
 
 static bool filter_response(cc_relay *relay, cc_http_head *response, cc_error *err) {
     request *self = relay->context;
+    if (self->hold->reads_refs && !cc_hold_check_refs(response, err)) {
+        return false;
+    }
     bool passed = !self->bound || (hide_newer_values(self, err) &&
                                    cc_reply_filter_head(&self->filter, response, err));
     relay->filter = filter_content;
@@ -456,7 +459,9 @@ static bool carry(request *self, cc_audit_ticket *ticket) {
                         .source = self->hold->has_body ? &self->hold->body : NULL,
                         .outlasts_client = is_recorded(self),
                         .silence_ms = CC_EGRESS_SILENCE_MS,
-                        .on_response = self->bound || is_recorded(self) ? filter_response : NULL,
+                        .on_response = self->bound || is_recorded(self) || self->hold->reads_refs
+                                           ? filter_response
+                                           : NULL,
                         .tick = review,
                         .context = self};
     cc_error err;
