@@ -2,6 +2,7 @@
 
 #include "common/random_hex.h"
 #include "host/broker/approvals/approvals.h"
+#include "host/broker/cluster/cluster.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/hosts/hosts.h"
 #include "host/broker/kbs/kbs.h"
@@ -28,6 +29,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_traces_new(cc_config_section(&broker->config, "traces"), broker->metrics,
                          &broker->traces, err) &&
            cc_state_open(home->text, &broker->state, err) && check_alone(broker, err) &&
+           cc_cluster_open(broker, &broker->cluster, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
            cc_kbs_new(&broker->config, &broker->kbs, err) &&
            cc_key_public(broker->state.ca, &broker->ca, err) &&
@@ -50,6 +52,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_hosts_free(CC_MOVE(broker->hosts));
     cc_kbs_free(CC_MOVE(broker->kbs));
     cc_renewals_free(CC_MOVE(broker->renewals));
+    cc_cluster_free(CC_MOVE(broker->cluster));
     cc_state_drop(&broker->state);
     cc_traces_free(CC_MOVE(broker->traces));
     cc_metrics_free(CC_MOVE(broker->metrics));

@@ -7,6 +7,7 @@
 
 #include "host/broker/api/server.h"
 #include "host/broker/audit/checkpoint.h"
+#include "host/broker/cluster/cluster.h"
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/steward.h"
 #include "host/home/home.h"
@@ -80,6 +81,9 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     while ((received = sigtimedwait(stopping, NULL, &(struct timespec){.tv_sec = 1})) < 0) {
         if (cc_deadline_left_ms(checkpoint) == 0) {
             sign_audit_log(broker);
+            if (broker->cluster != NULL) {
+                cc_images_forget_removed(broker);
+            }
             checkpoint = cc_deadline_in(CHECKPOINT_MS);
         }
         if (options->embedded && cc_registry_count(broker).busy == 0 &&
@@ -91,6 +95,7 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
     cc_home_stop_listening(broker->home.text);
     if (received == SIGQUIT) {
         cc_broker_log("leaving the running sandboxes to the next broker");
+        cc_cluster_leave(broker->cluster);
         _exit(0); /* The next one recovers as it does from a crash, so there is one way to test. */
     }
     cc_registry_close(broker);
@@ -112,6 +117,9 @@ static bool run_sandboxes(const cc_daemon_options *options, cc_broker *broker,
 static bool configure(cc_broker *broker, const char *home, const cc_daemon_options *options,
                       cc_error *err) {
     return cc_config_read(home, &broker->config, err) &&
+           (!options->embedded ||
+            json_object_size(cc_config_section(&broker->config, "cluster")) == 0 ||
+            CC_FAIL(err, CC_ERR_USAGE, "this home is of a cluster: start cc-broker yourself")) &&
            cc_endpoint_open(&broker->endpoint, cc_config_section(&broker->config, "api"), home,
                             !options->embedded, options->listen, err) &&
            cc_metrics_new(&broker->metrics, err);

@@ -14,6 +14,7 @@ static const char help[] =
     "  --timeout SECONDS          destroy it after this long; default: 3600\n"
     "  --auto-pause               pause it then instead, and wake it on the next call\n"
     "  --idle-timeout SECONDS     pause it when idle this long, and wake it on the next call\n"
+    "  --recover                  if its host is lost, go back to its latest snapshot unasked\n"
     "  --metadata KEY=VALUE       a label, for `ls`\n"
     "  -v, --verbose              show each check of the attestation\n"
     "  --json                     print the API's whole reply, which holds its "
@@ -24,6 +25,7 @@ enum {
     OPTION_AUTO_PAUSE = CC_OPTION_AFTER_SANDBOX,
     OPTION_IDLE_TIMEOUT,
     OPTION_METADATA,
+    OPTION_RECOVER,
 };
 
 static bool set_member(json_t *sandbox, const char *key, json_t *value, cc_error *err) {
@@ -35,6 +37,9 @@ static bool apply_option(json_t *sandbox, int option, cc_error *err) {
         return strchr(optarg, '=') == NULL
                    ? CC_FAIL(err, CC_ERR_USAGE, "--metadata takes KEY=VALUE")
                    : cc_set_variable(json_object_get(sandbox, "metadata"), optarg, err);
+    }
+    if (option == OPTION_RECOVER) {
+        return set_member(json_object_get(sandbox, "cc"), "recover", json_true(), err);
     }
     if (option != OPTION_AUTO_PAUSE && option != OPTION_IDLE_TIMEOUT) {
         return cc_sandbox_option(sandbox, option, optarg, err);
@@ -52,6 +57,7 @@ static bool create(int argc, char **argv, cc_error *err) {
         {"auto-pause", no_argument, NULL, OPTION_AUTO_PAUSE},
         {"idle-timeout", required_argument, NULL, OPTION_IDLE_TIMEOUT},
         {"metadata", required_argument, NULL, OPTION_METADATA},
+        {"recover", no_argument, NULL, OPTION_RECOVER},
         {"verbose", no_argument, NULL, 'v'},
         {"json", no_argument, NULL, 'j'},
         {0},

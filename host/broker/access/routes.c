@@ -5,6 +5,7 @@
 #include "host/broker/access/quota.h"
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
+#include "host/broker/sandbox/survey.h"
 
 #define WHAT "the request"
 #define KEY_LIFE_MAX_S (10 * 366 * 86400)
@@ -170,20 +171,8 @@ static bool change_user(cc_exchange *exchange, cc_error *err) {
            store_user(exchange, &transaction, &user, false, err);
 }
 
-/* They act with the user's secrets, and their streams and signed URLs need no key. */
-static bool end_sandboxes(const cc_exchange *exchange, const cc_caller *user, cc_error *err) {
-    cc_caller creator = *user;
-    creator.role = CC_ROLE_MEMBER;
-    CC_AUTO(cc_sandbox_list) own = {0};
-    if (!cc_registry_list(exchange->broker, &creator, &own, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < own.count; i++) {
-        cc_sandbox_end(own.items[i], "its creator was removed");
-    }
-    return true;
-}
-
+/* The user's sandboxes end too: they act with the user's secrets, and their streams and signed URLs
+ * need no key. */
 static bool remove_user(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     cc_caller user;
@@ -194,7 +183,9 @@ static bool remove_user(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *description = cc_user_describe(&user);
     return cc_user_remove(database_of(exchange), &user, err) &&
            commit(exchange, &transaction, "user.remove", description, err) &&
-           end_sandboxes(exchange, &user, err) && cc_reply_nothing(exchange, err);
+           cc_survey_end(exchange->broker, user.tenant, user.user, "its creator was removed",
+                         err) &&
+           cc_reply_nothing(exchange, err);
 }
 
 static bool list_keys(cc_exchange *exchange, cc_error *err) {

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "common/io.h"
+#include "host/broker/api/forward.h"
 #include "host/broker/api/reply.h"
 #include "host/broker/telemetry/traces.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     cc_gate *gate;
     const cc_peer *peer;
     cc_wire *wire;
+    cc_onward *onward;
     cc_sandbox *attached;
     bool authenticated;
 } connection;
@@ -92,7 +94,16 @@ static void describe_span(cc_span *span, const cc_peer *peer, const cc_exchange 
 
 static bool handle(const connection *self, cc_exchange *exchange, const cc_route **route,
                    cc_error *err) {
-    return cc_gate_admit(self->gate, self->peer, exchange, route, err) &&
+    bool here = true;
+    if (!cc_gate_route(self->peer, exchange, route, err) ||
+        !cc_forward(self->onward, self->peer, *route, exchange, &here, err)) {
+        return false;
+    }
+    if (!here) {
+        *route = NULL; /* The other broker times it and logs it. */
+        return true;
+    }
+    return cc_gate_admit(self->gate, self->peer, exchange, *route, err) &&
            ((*route)->body == CC_BODY_STREAMED || exchange->caller.role == CC_ROLE_NONE ||
             (cc_exchange_buffer(exchange, CC_BODY_MAX, err) &&
              (!exchange->reading || cc_gate_confirm(self->peer, exchange, *route, err)))) &&
@@ -112,6 +123,7 @@ static bool serve_request(connection *self, cc_deadline head_deadline) {
                                      .client = self->wire->fd,
                                      .attached = &self->attached,
                                      .silence_ms = SILENCE_MS,
+                                     .secure = self->peer->secure,
                                      .wire = self->wire};
     const cc_route *route = NULL;
     cc_error err;
@@ -126,7 +138,8 @@ static bool serve_request(connection *self, cc_deadline head_deadline) {
     record(self, &exchange, route, cc_monotonic_ns() - began_ns);
     describe_span(&span, self->peer, &exchange, route);
     cc_span_drop(&span);
-    self->authenticated |= exchange.caller.role != CC_ROLE_NONE;
+    self->authenticated |= exchange.caller.role != CC_ROLE_NONE ||
+                           (self->onward->wire.fd >= 0 && exchange.reply.status < 400);
     if (whole && exchange.reply.closes) {
         cc_wire_linger(self->wire, cc_deadline_in(LINGER_MS));
     }
@@ -134,10 +147,14 @@ static bool serve_request(connection *self, cc_deadline head_deadline) {
 }
 
 /* A client chooses TLS by its first byte. The gate refuses one that needed it and did not. */
-static bool shake_hands(const connection *self, cc_deadline deadline, cc_error *err) {
+static bool shake_hands(const connection *self, cc_peer *peer, cc_deadline deadline,
+                        cc_error *err) {
     SSL_CTX *context = self->broker->endpoint.tls;
     uint8_t first = 0;
-    if (self->peer->local || context == NULL) {
+    if (peer->forwarded) {
+        return cc_forward_accept(self->broker, self->wire, deadline, peer, err);
+    }
+    if (peer->local || context == NULL) {
         return true;
     }
     if (!cc_io_wait(self->wire->fd, POLLIN, deadline, err)) {
@@ -151,12 +168,13 @@ static bool shake_hands(const connection *self, cc_deadline deadline, cc_error *
     if (tls != NULL) {
         SSL_set_accept_state(tls);
     }
+    peer->secure = true;
     return cc_wire_start_tls(self->wire, tls, deadline, err);
 }
 
 static bool await_request(const connection *self, int64_t head_timeout_ms) {
     cc_error ignored;
-    cc_deadline deadline = self->peer->local || self->attached != NULL
+    cc_deadline deadline = self->peer->local || self->peer->forwarded || self->attached != NULL
                                ? CC_NEVER
                                : cc_deadline_in(self->authenticated ? IDLE_MS : head_timeout_ms);
     return cc_wire_pending(self->wire).len > 0 ||
@@ -165,10 +183,13 @@ static bool await_request(const connection *self, int64_t head_timeout_ms) {
 
 void cc_connection_serve(const cc_broker *broker, cc_gate *gate, const cc_peer *peer,
                          cc_wire *wire) {
-    connection self = {.broker = broker, .gate = gate, .peer = peer, .wire = wire};
+    cc_peer client = *peer;
+    CC_AUTO(cc_onward) onward = {.wire.fd = -1};
+    connection self = {
+        .broker = broker, .gate = gate, .peer = &client, .wire = wire, .onward = &onward};
     int64_t head_timeout_ms = broker->endpoint.head_timeout_ms;
     cc_error ignored;
-    if (shake_hands(&self, cc_deadline_in(head_timeout_ms), &ignored)) {
+    if (shake_hands(&self, &client, cc_deadline_in(head_timeout_ms), &ignored)) {
         while (await_request(&self, head_timeout_ms) &&
                serve_request(&self, cc_deadline_in(head_timeout_ms))) {
         }

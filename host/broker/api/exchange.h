@@ -30,6 +30,7 @@ typedef struct {
     char sandbox_id[CC_SANDBOX_ID_SIZE]; /* As E2b-Sandbox-Id or the Host names it, or "". */
     unsigned port;
     bool own_origin;     /* The Host is PORT-ID.DOMAIN, not the API's. */
+    bool secure;         /* The client speaks TLS, be it to another broker. */
     cc_sandbox *sandbox; /* The server releases it, also if the handler set it. */
 
     /* The rest is the server's. */

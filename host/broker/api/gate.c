@@ -37,11 +37,12 @@ static bool identify(const cc_peer *peer, const char *key, cc_exchange *exchange
         return cc_keys_check(database_of(exchange), key, &exchange->caller, err) ||
                (err->code == CC_ERR_UNTRUSTED && CC_REFUSE(exchange, 401, err, "%s", err->message));
     }
-    if (!peer->local) {
+    if (!peer->owner) {
         return CC_REFUSE(exchange, 401, err,
                          "this needs an API key in X-API-Key: `cc-sandbox key create` makes one");
     }
-    exchange->caller = (cc_caller){CC_OWNER_TENANT, CC_OWNER_USER, CC_ROLE_OPERATOR, .local = true};
+    exchange->caller =
+        (cc_caller){CC_OWNER_TENANT, CC_OWNER_USER, CC_ROLE_OPERATOR, .local = peer->local};
     return true;
 }
 
@@ -117,7 +118,7 @@ static bool enter_envd(const cc_peer *peer, cc_exchange *exchange, cc_error *err
         return find_creator(exchange, &exchange->caller, err);
     }
     const char *key = key_of(exchange);
-    return cc_exchange_header(exchange, ACCESS_TOKEN) == NULL && (key != NULL || peer->local)
+    return cc_exchange_header(exchange, ACCESS_TOKEN) == NULL && (key != NULL || peer->owner)
                ? enter_as_user(peer, key, exchange, err)
                : CC_REFUSE(exchange, 401, err,
                            "this needs the sandbox's envdAccessToken in " ACCESS_TOKEN);
@@ -144,7 +145,7 @@ static bool enter_port(const cc_peer *peer, cc_exchange *exchange, cc_error *err
     }
     const char *key = key_of(exchange);
     key = key != NULL && cc_keys_occur_in(key) ? key : NULL; /* Else it is for the guest. */
-    return cc_exchange_header(exchange, TRAFFIC_TOKEN) == NULL && (key != NULL || peer->local)
+    return cc_exchange_header(exchange, TRAFFIC_TOKEN) == NULL && (key != NULL || peer->owner)
                ? enter_as_user(peer, key, exchange, err)
                : CC_REFUSE(exchange, 403, err,
                            "this port needs the sandbox's trafficAccessToken in " TRAFFIC_TOKEN
@@ -176,8 +177,8 @@ static bool check_site(const cc_exchange *exchange, cc_error *err) {
            CC_FAIL(err, CC_ERR_UNTRUSTED, "the API takes no requests from web pages");
 }
 
-bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
-                   const cc_route **route, cc_error *err) {
+bool cc_gate_route(const cc_peer *peer, cc_exchange *exchange, const cc_route **route,
+                   cc_error *err) {
     cc_target target;
     if (!cc_target_read(&exchange->request, &target, err) ||
         !check_transport(peer, &target, exchange, err)) {
@@ -188,25 +189,30 @@ bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
     exchange->own_origin = target.own_origin;
     if (target.sandbox_id[0] != '\0' && target.port != CC_ENVD_PORT) {
         *route = &cc_port_route;
+        return true;
+    }
+    return cc_routes_find(exchange, target.own_origin, route, err);
+}
+
+bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange, const cc_route *route,
+                   cc_error *err) {
+    if (route == &cc_port_route) {
         return enter_port(peer, exchange, err);
     }
-    if (!cc_routes_find(exchange, target.own_origin, route, err)) {
-        return false;
-    }
-    cc_access access = (*route)->access;
+    cc_access access = route->access;
     if (access == CC_ACCESS_SIGNED && cc_exchange_query(exchange, "signature") != NULL) {
         return true;
     }
     if (!check_site(exchange, err)) {
         return false;
     }
-    if (cc_route_enters_sandbox(*route)) {
+    if (cc_route_enters_sandbox(route)) {
         return enter_envd(peer, exchange, err);
     }
     return access == CC_ACCESS_ANYONE ||
            (identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&
             check_role(&exchange->caller, access, err) &&
-            cc_approver_check_route(&exchange->caller, (*route)->method, (*route)->pattern, err));
+            cc_approver_check_route(&exchange->caller, route->method, route->pattern, err));
 }
 
 bool cc_gate_confirm(const cc_peer *peer, cc_exchange *exchange, const cc_route *route,
@@ -220,7 +226,7 @@ bool cc_gate_count_failure(cc_gate *gate, const cc_peer *peer, cc_exchange *exch
     bool failed = exchange->caller.role == CC_ROLE_NONE &&
                   (exchange->refusal == 401 || exchange->refusal == 403);
     unsigned wait_s =
-        !failed || peer->local
+        !failed || peer->owner
             ? 0
             : cc_rates_spend(&gate->failures, peer->address,
                              exchange->broker->endpoint.failures_per_minute, cc_monotonic_ns());

@@ -8,7 +8,10 @@
 #include "host/broker/api/routes.h"
 
 typedef struct {
-    bool local;                     /* The broker's own Unix user, on its socket. */
+    bool local;     /* The broker's own Unix user, on its socket. */
+    bool forwarded; /* By another broker, and so never `local`. */
+    bool owner;     /* It came to this broker's socket, or to that one's, and so needs no key. */
+    bool secure;    /* The client itself speaks TLS. */
     char address[INET6_ADDRSTRLEN]; /* Of IPv6, the /64, all of which one client may have. */
 } cc_peer;
 
@@ -17,9 +20,13 @@ typedef struct {
     cc_rates failures; /* By address. */
 } cc_gate;
 
-/* Sets the exchange's caller, sandbox and parameters. *route is set as soon as it is known. */
+/* Sets the exchange's parameters, and the sandbox id and port that it names. */
+CC_MUST_USE bool cc_gate_route(const cc_peer *peer, cc_exchange *exchange, const cc_route **route,
+                               cc_error *err);
+
+/* After that: sets its caller and sandbox. */
 CC_MUST_USE bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange,
-                               const cc_route **route, cc_error *err);
+                               const cc_route *route, cc_error *err);
 
 /* Checks the key and the role again, once a body has been waited for. Else a user could keep
  * requests half sent, and finish them to come back after being removed. */

@@ -40,6 +40,7 @@ extern const cc_route cc_access_routes[], cc_audit_routes[], cc_envd_routes[], c
     cc_system_routes[], cc_timed_grant_routes[];
 
 extern const cc_route cc_approval_routes[];
+extern const cc_route cc_cluster_routes[];
 
 /* What a request gets, whatever its path, when it names a sandbox and a port other than envd's. */
 extern const cc_route cc_port_route;

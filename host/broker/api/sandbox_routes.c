@@ -138,7 +138,7 @@ static bool list(cc_exchange *exchange, cc_error *err) {
     json_t *items = NULL;
     char next[CC_QUERY_TOKEN_SIZE];
     return cc_exchange_page(exchange, &page, err) && cc_query_parse(&query, &text, err) &&
-           cc_registry_list(exchange->broker, &exchange->caller, &all, err) &&
+           cc_query_gather(&query, exchange->broker, &exchange->caller, page.limit, &all, err) &&
            cc_query_run(&query, &all, page.limit, &items, next, err) &&
            cc_reply_page(exchange, items, next[0] == '\0' ? NULL : next, err);
 }

@@ -1,7 +1,6 @@
 #include "host/broker/api/server.h"
 
 #include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -9,11 +8,9 @@
 
 #include "common/io.h"
 #include "host/broker/api/connection.h"
+#include "host/broker/cluster/cluster.h"
 #include "host/broker/http/tcp.h"
 #include "host/home/home.h"
-
-#define KEEPALIVE_IDLE_S 60
-#define KEEPALIVE_INTERVAL_S 10
 
 static const cc_metric open_connections = {"cc_http_connections", "Open connections.", NULL};
 static const cc_metric refused_connections = {"cc_http_connections_refused_total",
@@ -32,7 +29,8 @@ LIST_HEAD(client_list, client);
 struct cc_server {
     const cc_broker *broker;
     int local_listener;
-    int wake; /* An eventfd: a client's thread has ended, or the server is stopping. */
+    int peer_listener; /* The cluster's, or -1. */
+    int wake;          /* An eventfd: a client's thread has ended, or the server is stopping. */
     bool started;
     pthread_t thread;
     cc_gate gate;
@@ -75,26 +73,19 @@ static void *serve_client(void *context) {
     return NULL;
 }
 
-/* Keep-alives find a client that vanished, and so end its streams and its attached sandbox. */
-static void tune_tcp(int fd) {
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_S}, sizeof(int));
-}
-
-/* The socket and the TCP address are counted apart, so that no flood shuts the operator out. */
+/* Each listener is counted apart, so that no flood shuts out the operator or the other brokers. */
 static bool has_room(const cc_server *server, const cc_peer *peer) {
     const cc_endpoint *limits = &server->broker->endpoint;
     size_t of_kind = 0;
     size_t of_address = 0;
     const client *other = NULL;
     LIST_FOREACH(other, &server->clients, link) {
-        of_kind += other->peer.local == peer->local;
-        of_address += strcmp(other->peer.address, peer->address) == 0;
+        bool alike = other->peer.local == peer->local && other->peer.forwarded == peer->forwarded;
+        of_kind += alike;
+        of_address += alike && strcmp(other->peer.address, peer->address) == 0;
     }
     return of_kind < limits->connections_max &&
-           (peer->local || of_address < limits->address_connections_max);
+           (peer->local || peer->forwarded || of_address < limits->address_connections_max);
 }
 
 /* Takes *fd if it starts a thread for it. */
@@ -130,10 +121,13 @@ static void accept_client(cc_server *server, int listener) {
         (void)poll(NULL, 0, errno == EAGAIN ? 0 : 10); /* Do not spin when out of descriptors. */
         return;
     }
-    cc_peer peer = {.local = listener == server->local_listener, .address = "socket"};
+    cc_peer peer = {.local = listener == server->local_listener,
+                    .forwarded = listener == server->peer_listener,
+                    .address = "socket"};
+    peer.owner = peer.local;
     if (!peer.local) {
         cc_tcp_name_peer(&address, peer.address);
-        tune_tcp(fd);
+        cc_tcp_tune(fd);
     } else if (!cc_home_peer_is_owner(fd)) {
         return;
     }
@@ -167,9 +161,10 @@ static void *run(void *context) {
     do {
         struct pollfd events[] = {{server->local_listener, POLLIN, 0},
                                   {endpoint->listening ? endpoint->listener : -1, POLLIN, 0},
+                                  {server->peer_listener, POLLIN, 0},
                                   {server->wake, POLLIN, 0}};
         (void)poll(events, CC_COUNT(events), -1);
-        for (size_t i = 0; i < 2; i++) {
+        for (size_t i = 0; i < CC_COUNT(events) - 1; i++) {
             if (events[i].revents != 0) {
                 accept_client(server, events[i].fd);
             }
@@ -188,12 +183,14 @@ bool cc_server_start(const cc_broker *broker, int listener, cc_server **out, cc_
     }
     server->broker = broker;
     server->local_listener = CC_MOVE_FD(owned);
+    server->peer_listener = broker->cluster != NULL ? cc_cluster_listener(broker->cluster) : -1;
     server->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     server->last_active = cc_deadline_in(0);
     (void)pthread_mutex_init(&server->lock, NULL);
     (void)pthread_mutex_init(&server->gate.users.lock, NULL);
     (void)pthread_mutex_init(&server->gate.failures.lock, NULL);
     if (!cc_io_set_nonblocking(server->local_listener, err) ||
+        (server->peer_listener >= 0 && !cc_io_set_nonblocking(server->peer_listener, err)) ||
         (endpoint->listening && !cc_io_set_nonblocking(endpoint->listener, err))) {
         return false;
     }

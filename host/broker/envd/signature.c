@@ -51,19 +51,13 @@ static bool find_signer(const cc_broker *broker, const claim *self, cc_sandbox *
     return false;
 }
 
-static const char *field(const cc_exchange *exchange, const char *name) {
-    const char *value = cc_exchange_query(exchange, name);
-    return value == NULL ? "" : value;
-}
-
 /* With no colon in the user or the expiry, the hashed text can be read in only one way. */
-static bool read_claim(const cc_exchange *exchange, const char *operation, claim *out,
-                       uint64_t *expiry, cc_error *err) {
-    cc_bytes signature = cc_bytes_of_text(field(exchange, "signature"));
-    const char *path = field(exchange, "path");
-    const char *user = field(exchange, "username");
-    out->sandbox_id = exchange->sandbox_id;
-    out->expiry = cc_exchange_query(exchange, "signature_expiration");
+static bool read_claim(const json_t *query, const char *operation, claim *out, uint64_t *expiry,
+                       cc_error *err) {
+    cc_bytes signature = cc_bytes_of_text(cc_json_text(query, "signature"));
+    const char *path = cc_json_text(query, "path");
+    const char *user = cc_json_text(query, "username");
+    out->expiry = json_string_value(json_object_get(query, "signature_expiration"));
     return cc_bytes_take_prefix(&signature, cc_bytes_of_text(PREFIX)) && strlen(path) < PATH_MAX &&
            strchr(user, ':') == NULL && strlen(user) < NAME_MAX &&
            cc_base64_decode(signature, "signature", &out->digest, err) &&
@@ -73,11 +67,20 @@ static bool read_claim(const cc_exchange *exchange, const char *operation, claim
            cc_buffer_printf(&out->before_token, err, "%s:%s:%s:", path, operation, user);
 }
 
+bool cc_signature_has_signer(const cc_broker *broker, const json_t *query, const char *operation) {
+    CC_AUTO(claim) claimed = {.sandbox_id = ""};
+    CC_AUTO(cc_sandbox) *signer = NULL;
+    uint64_t expiry = 0;
+    cc_error ignored;
+    return read_claim(query, operation, &claimed, &expiry, &ignored) &&
+           find_signer(broker, &claimed, &signer, &ignored);
+}
+
 bool cc_signature_admit(cc_exchange *exchange, const char *operation, cc_error *err) {
-    CC_AUTO(claim) claimed = {0};
+    CC_AUTO(claim) claimed = {.sandbox_id = exchange->sandbox_id};
     CC_AUTO(cc_sandbox) *signer = NULL;
     uint64_t expiry = INT64_MAX;
-    if (!read_claim(exchange, operation, &claimed, &expiry, err) ||
+    if (!read_claim(exchange->query, operation, &claimed, &expiry, err) ||
         !find_signer(exchange->broker, &claimed, &signer, err)) {
         return CC_REFUSE(exchange, 401, err, "invalid signature");
     }

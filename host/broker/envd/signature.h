@@ -8,4 +8,7 @@
  * for `operation` ("read" or "write"), or refuses it. */
 CC_MUST_USE bool cc_signature_admit(cc_exchange *exchange, const char *operation, cc_error *err);
 
+/* Whether a sandbox of this broker's signed such a query. It admits nothing. */
+bool cc_signature_has_signer(const cc_broker *broker, const json_t *query, const char *operation);
+
 #endif

@@ -1,8 +1,12 @@
 #include "host/broker/http/tcp.h"
 
+#include <netinet/tcp.h>
 #include <string.h>
 
 #include "common/text.h"
+
+#define KEEPALIVE_IDLE_S 60
+#define KEEPALIVE_INTERVAL_S 10
 
 bool cc_tcp_parse(const char *text, cc_tcp_place *out, cc_error *err) {
     const char *colon = strrchr(text, ':');
@@ -51,6 +55,13 @@ bool cc_tcp_listen(cc_tcp_place *where, int *out, cc_error *err) {
     where->port = ntohs(address->v4.sin_port);
     *out = CC_MOVE_FD(fd);
     return true;
+}
+
+void cc_tcp_tune(int fd) {
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_S}, sizeof(int));
 }
 
 void cc_tcp_name_peer(const struct sockaddr_storage *address, char out[INET6_ADDRSTRLEN]) {

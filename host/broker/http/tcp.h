@@ -25,6 +25,9 @@ bool cc_tcp_is_loopback(const cc_tcp_place *where);
 /* Port 0 becomes the one that the kernel chose. */
 CC_MUST_USE bool cc_tcp_listen(cc_tcp_place *where, int *out, cc_error *err);
 
+/* No delay; and keep-alives, which find a peer that vanished, and so end its streams. */
+void cc_tcp_tune(int fd);
+
 /* The name under which a client's limits are counted: its address, or for IPv6 its /64. */
 void cc_tcp_name_peer(const struct sockaddr_storage *address, char out[INET6_ADDRSTRLEN]);
 

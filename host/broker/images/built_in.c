@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "common/spawn.h"
+#include "host/broker/images/shared.h"
 #include "host/broker/images/store.h"
 #include "host/image/base_cache.h"
 #include "host/image/tool.h"
@@ -100,20 +101,34 @@ static bool link_or_copy(const char *from, const char *to, cc_error *err) {
 }
 
 /* The store gets its own link, so that a snapshot's image outlasts the cache and an upgrade. */
-static bool adopt(const cc_broker *broker, const cc_image_record *record, const char *file,
-                  cc_error *err) {
+static bool adopt(const cc_broker *broker, const cc_image_record *record, const char *id,
+                  const char *file, cc_error *err) {
     CC_AUTO(cc_image_draft) draft = {0};
     CC_AUTO(cc_transaction) transaction = {0};
     return cc_image_draft_begin(&draft, broker, err) && link_or_copy(file, draft.path.text, err) &&
+           cc_image_share(broker, id, draft.path.text, err) &&
            cc_transaction_begin(&transaction, broker->state.database, CC_COMMIT_LAZY, err) &&
            cc_image_store_add(broker, record, &draft, err) &&
            cc_transaction_commit(&transaction, err);
 }
 
+static bool open_or_fetch(const cc_broker *broker, const char *tenant, const char *name,
+                          cc_image *image, cc_error *err) {
+    if (cc_image_store_open(broker, tenant, name, image, err)) {
+        return true;
+    }
+    if (broker->cluster == NULL || image->id[0] == '\0' ||
+        !cc_image_store_fetch(broker, image->id, err)) {
+        return false;
+    }
+    cc_image_drop(image);
+    return cc_image_store_open(broker, tenant, name, image, err);
+}
+
 bool cc_images_find(const cc_broker *broker, const char *tenant, const char *name, cc_image *image,
                     cc_error *err) {
     if (!cc_image_is_built_in(name)) {
-        return cc_image_store_open(broker, tenant, name, image, err);
+        return open_or_fetch(broker, tenant, name, image, err);
     }
     CC_AUTO(json_t) *description = NULL;
     cc_path file;
@@ -131,6 +146,6 @@ bool cc_images_find(const cc_broker *broker, const char *tenant, const char *nam
     }
     cc_image_drop(image);
     cc_image_record record = {CC_BUILT_IN_TENANT, name, "", description};
-    return adopt(broker, &record, file.text, err) &&
+    return adopt(broker, &record, id, file.text, err) &&
            cc_image_store_open(broker, CC_BUILT_IN_TENANT, name, image, err);
 }

@@ -34,4 +34,7 @@ void cc_image_drop(cc_image *image);
 /* For start-up: removes unfinished uploads, and the files that nothing needs any more. */
 void cc_images_tidy(const cc_broker *broker);
 
+/* In a cluster, from time to time: removes this broker's files of images that another removed. */
+void cc_images_forget_removed(const cc_broker *broker);
+
 #endif

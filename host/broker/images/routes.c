@@ -7,6 +7,7 @@
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/images/built_in.h"
+#include "host/broker/images/shared.h"
 #include "host/broker/images/store.h"
 #include "host/image/seal.h"
 
@@ -239,7 +240,8 @@ static bool store(cc_exchange *exchange, cc_error *err) {
     if (!read_head(exchange, &self, err) || !reserve(exchange, &self, err) ||
         !receive(exchange, &self, err) ||
         !cc_image_seal(self.draft.path.text, self.config, &description, err) ||
-        !cc_image_id(description, id, err)) {
+        !cc_image_id(description, id, err) ||
+        !cc_image_share(broker, id, self.draft.path.text, err)) {
         return false;
     }
     cc_image_record record = {exchange->caller.tenant, self.name, exchange->caller.user,

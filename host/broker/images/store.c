@@ -7,8 +7,11 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "host/broker/cluster/cluster.h"
+#include "host/broker/images/shared.h"
 
 #define FOLDER "images"
+#define DRAFT "draft-"
 
 CC_DEFINE_DROP(DIR, closedir)
 
@@ -25,7 +28,7 @@ bool cc_image_draft_begin(cc_image_draft *draft, const cc_broker *broker, cc_err
     cc_path folder;
     return path_of(broker, "", &folder, err) && cc_folder_make(folder.text, 0700, err) &&
            cc_random(random, sizeof random, err) &&
-           cc_path_format(&draft->path, err, "%sdraft-%s", folder.text,
+           cc_path_format(&draft->path, err, "%s" DRAFT "%s", folder.text,
                           cc_hex_encode(CC_BYTES_OF(random), name));
 }
 
@@ -35,17 +38,21 @@ void cc_image_draft_drop(cc_image_draft *draft) {
     }
 }
 
-/* The reservation is a nameless image that is held. Its id is the file's name. */
+/* The reservation is a nameless image that is held. Its id is the file's name. Other brokers
+ * cannot see the hold, so its description is this broker's term. */
 bool cc_image_draft_reserve(const cc_image_draft *draft, const cc_broker *broker,
                             const char *tenant, uint64_t size, int *fd, cc_error *err) {
     *fd = open(draft->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (*fd < 0 || flock(*fd, LOCK_SH) != 0) {
         return CC_FAIL_ERRNO(err, "cannot create %s", draft->path.text);
     }
+    char term[CC_TERM_SIZE];
+    (void)cc_cluster_term(broker->cluster, term);
     return cc_database_run(
         broker->state.database,
-        "INSERT INTO images (tenant, id, description, size_kib) VALUES ($1, $2, '', $3)",
-        json_pack("[ssI]", tenant, basename(draft->path.text), (json_int_t)size / 1024), NULL, err);
+        "INSERT INTO images (tenant, id, description, size_kib) VALUES ($1, $2, $3, $4)",
+        json_pack("[sssI]", tenant, basename(draft->path.text), term, (json_int_t)size / 1024),
+        NULL, err);
 }
 
 /* A file that is there already has the same bytes, and may be held. */
@@ -86,7 +93,7 @@ bool cc_image_store_add(const cc_broker *broker, const cc_image_record *record,
                            json_pack("[sssss]", record->tenant, record->name, id, record->user,
                                      cc_time_format(time(NULL), now)),
                            NULL, err) &&
-           place_file(broker, draft, id, err);
+           cc_image_keep_shared(broker, id, err) && place_file(broker, draft, id, err);
 }
 
 static bool fill(cc_image *image, const json_t *row, cc_error *err) {
@@ -132,6 +139,23 @@ bool cc_image_store_open(const cc_broker *broker, const char *tenant, const char
     return cc_transaction_commit(&transaction, err);
 }
 
+/* One at a time, so that many sandboxes of a new image fetch it once. */
+bool cc_image_store_fetch(const cc_broker *broker, const char *id, cc_error *err) {
+    CC_AUTO(cc_image_draft) draft = {0};
+    cc_path path;
+    cc_path folder_path;
+    if (!cc_image_draft_begin(&draft, broker, err) || !path_of(broker, id, &path, err) ||
+        !path_of(broker, "", &folder_path, err)) {
+        return false;
+    }
+    CC_AUTO_CLOSE int folder = open(folder_path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (flock(folder, LOCK_EX) != 0) {
+        return CC_FAIL_ERRNO(err, "cannot lock %s", folder_path.text);
+    }
+    return access(path.text, F_OK) == 0 || (cc_image_fetch(broker, id, draft.path.text, err) &&
+                                            place_file(broker, &draft, id, err));
+}
+
 void cc_image_drop(cc_image *image) {
     json_decref(image->description);
     if (image->hold != NULL) {
@@ -170,6 +194,8 @@ static bool remove_unless_held(const cc_broker *broker, const json_t *row, cc_er
 static bool collect(const cc_broker *broker, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     CC_AUTO(json_t) *rows = NULL;
+    char term[CC_TERM_SIZE];
+    (void)cc_cluster_term(broker->cluster, term);
     bool going =
         cc_transaction_begin(&transaction, broker->state.database, CC_COMMIT_LAZY, err) &&
         cc_database_run(
@@ -179,8 +205,9 @@ static bool collect(const cc_broker *broker, cc_error *err) {
             "AND NOT EXISTS (SELECT 1 FROM sandboxes AS s "
             "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '') AND s.state <> 'ended') "
             "AND NOT EXISTS (SELECT 1 FROM snapshots AS s "
-            "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '') AND s.state <> 'retired')",
-            json_array(), &rows, err);
+            "WHERE s.image_id = i.id AND i.tenant IN (s.tenant, '') AND s.state <> 'retired') "
+            "AND description NOT IN (SELECT term FROM brokers WHERE alive = 1 AND term <> $1)",
+            json_pack("[s]", term), &rows, err);
     for (size_t i = 0; going && i < json_array_size(rows); i++) {
         going = remove_unless_held(broker, json_array_get(rows, i), err);
     }
@@ -189,21 +216,44 @@ static bool collect(const cc_broker *broker, cc_error *err) {
 
 void cc_image_store_collect(const cc_broker *broker) {
     cc_error err;
-    if (!collect(broker, &err)) {
+    if (!collect(broker, &err) || !cc_images_unshare(broker, &err)) {
         cc_broker_log("cannot remove unused images: %s", err.message);
     }
 }
 
-void cc_images_tidy(const cc_broker *broker) {
+/* An image from before the cluster has no copy in its store yet. */
+static bool tidy_file(const cc_broker *broker, const char *id, cc_error *err) {
+    cc_path path;
+    return remove_file_if_unknown(broker, id, err) && path_of(broker, id, &path, err) &&
+           (access(path.text, F_OK) != 0 || cc_image_share(broker, id, path.text, err));
+}
+
+static bool forget_if_removed(const cc_broker *broker, const char *id, cc_error *err) {
+    CC_AUTO(cc_transaction) transaction = {0};
+    return strstr(id, DRAFT) != NULL ||
+           (cc_transaction_begin(&transaction, broker->state.database, CC_COMMIT_LAZY, err) &&
+            remove_file_if_unknown(broker, id, err) && cc_transaction_commit(&transaction, err));
+}
+
+static void visit_files(const cc_broker *broker,
+                        bool (*visit)(const cc_broker *broker, const char *id, cc_error *err)) {
     cc_path path;
     cc_error err;
     CC_AUTO(DIR) *folder = path_of(broker, "", &path, &err) ? opendir(path.text) : NULL;
     for (const struct dirent *entry; folder != NULL && (entry = readdir(folder)) != NULL;) {
         char id[sizeof entry->d_name + CC_IMAGE_ID_SIZE];
         (void)snprintf(id, sizeof id, "sha256:%s", entry->d_name);
-        if (entry->d_name[0] != '.' && !remove_file_if_unknown(broker, id, &err)) {
+        if (entry->d_name[0] != '.' && !visit(broker, id, &err)) {
             cc_broker_log("%s", err.message);
         }
     }
+}
+
+void cc_images_tidy(const cc_broker *broker) {
+    visit_files(broker, tidy_file);
     cc_image_store_collect(broker);
+}
+
+void cc_images_forget_removed(const cc_broker *broker) {
+    visit_files(broker, forget_if_removed);
 }

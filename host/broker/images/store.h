@@ -29,13 +29,18 @@ typedef struct {
     json_t *description;
 } cc_image_record;
 
-/* Moves a sealed draft into the store and points the name at it. Call it in a transaction. */
+/* Moves a sealed draft into the store and points the name at it. Call it in a transaction, after
+ * cc_image_share(). */
 CC_MUST_USE bool cc_image_store_add(const cc_broker *broker, const cc_image_record *record,
                                     const cc_image_draft *draft, cc_error *err);
 
-/* Opens a tenant's image by name, or its own or a built-in one by id. */
+/* Opens a tenant's image by name, or its own or a built-in one by id. If only its file is
+ * missing, the failed image has its id. */
 CC_MUST_USE bool cc_image_store_open(const cc_broker *broker, const char *tenant, const char *name,
                                      cc_image *image, cc_error *err);
+
+/* In a cluster: brings the file of an image that has a row to this broker. */
+CC_MUST_USE bool cc_image_store_fetch(const cc_broker *broker, const char *id, cc_error *err);
 
 /* Removes the images that have no name, sandbox, snapshot or open cc_image. */
 void cc_image_store_collect(const cc_broker *broker);

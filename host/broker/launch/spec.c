@@ -129,10 +129,10 @@ static bool check_paths(const json_t *list, const char *key, cc_error *err) {
 
 static bool check_own_keys(json_t *cc, cc_error *err) {
     static const char *const known[] = {
-        "tee",         "accel",       "release",  "vmm",    "cpus",     "memoryMB",
-        "diskMB",      "bootTimeout", "via",      "dump",   "fault",    "launcherCwd",
-        "launcherEnv", "secrets",     "attached", "thread", "readOnly", "hidden",
-        "allow",       "idleTimeout", "pool",     "tools"};
+        "tee",         "accel",       "release",  "vmm",     "cpus",     "memoryMB",
+        "diskMB",      "bootTimeout", "via",      "dump",    "fault",    "launcherCwd",
+        "launcherEnv", "secrets",     "attached", "thread",  "readOnly", "hidden",
+        "allow",       "idleTimeout", "pool",     "recover", "tools"};
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (cc, key, value) {
@@ -178,9 +178,11 @@ static bool read_guest_fields(json_t *cc, cc_spec *spec, cc_error *err) {
 
 static bool read_session_fields(json_t *cc, cc_spec *spec, cc_error *err) {
     int attached = 0;
-    if (!cc_json_unpack(cc, "cc", err, "{s?o, s?b, s?s, s?o, s?o, s?o}", "secrets", &spec->secrets,
-                        "attached", &attached, "thread", &spec->thread, "readOnly",
-                        &spec->read_only, "hidden", &spec->hidden, "allow", &spec->allow)) {
+    int recover = 0;
+    if (!cc_json_unpack(cc, "cc", err, "{s?o, s?b, s?b, s?s, s?o, s?o, s?o}", "secrets",
+                        &spec->secrets, "recover", &recover, "attached", &attached, "thread",
+                        &spec->thread, "readOnly", &spec->read_only, "hidden", &spec->hidden,
+                        "allow", &spec->allow)) {
         return false;
     }
     spec->tools = json_object_get(cc, "tools");
@@ -189,6 +191,7 @@ static bool read_session_fields(json_t *cc, cc_spec *spec, cc_error *err) {
         return CC_FAIL(err, CC_ERR_USAGE, "pool must be true or false");
     }
     spec->attached = attached;
+    spec->recover = recover;
     if (spec->thread != NULL && (strlen(spec->thread) > CC_SPEC_THREAD_MAX ||
                                  !cc_text_is_printable(cc_bytes_of_text(spec->thread)))) {
         return CC_FAIL(err, CC_ERR_USAGE, "thread must be at most %d bytes of printable ASCII",

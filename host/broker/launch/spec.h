@@ -58,6 +58,7 @@ typedef struct {
     bool auto_pause;
     bool auto_pause_memory;
     bool auto_resume;
+    bool recover;  /* When it loses its guest, it goes back to its latest snapshot unasked. */
     bool attached; /* It ends when the connection that created it does. */
 
     const char *thread;

@@ -10,6 +10,7 @@
 #include "host/broker/policy/routes.h"
 #include "host/broker/policy/store.h"
 #include "host/broker/policy/suggest.h"
+#include "host/broker/sandbox/survey.h"
 
 static cc_database *database_of(const cc_exchange *exchange) {
     return exchange->broker->state.database;
@@ -183,7 +184,7 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
         !cc_policy_choose_tenant(exchange, tenant, &subject.tenant, err) ||
         !check_own(exchange, subject.user, err) ||
         (id != NULL &&
-         !cc_registry_find(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
+         !cc_registry_view(exchange->broker, &exchange->caller, id, &exchange->sandbox, err))) {
         return false;
     }
     subject = id == NULL ? subject : cc_sandbox_subject(exchange->sandbox);

@@ -83,12 +83,12 @@ static bool edit_request(cc_exchange *exchange, const cc_buffer *mask, cc_error 
     }
     remove_fields(exchange, request, is_ours);
     cc_http_remove(request, "Host");
-    if (exchange->wire->tls != NULL) {
+    if (exchange->secure) {
         cc_http_remove(request, "X-Forwarded-Proto");
     }
     return cc_http_add(request, "Host", mask->len > 0 ? cc_buffer_text(mask) : host, err) &&
            (mask->len == 0 || cc_http_add(request, "X-Forwarded-Host", host, err)) &&
-           (exchange->wire->tls == NULL || cc_http_add(request, "X-Forwarded-Proto", "https", err));
+           (!exchange->secure || cc_http_add(request, "X-Forwarded-Proto", "https", err));
 }
 
 static bool edit_response(cc_relay *relay, cc_http_head *response, cc_error *err) {

@@ -18,10 +18,15 @@ static const cc_metric waits = {"cc_guest_wait_seconds", "How long a sandbox wai
 /* With the lock held. Without `after_expiry`, a queue of changes would keep the keeper out. */
 static bool await_turn(cc_sandbox *sandbox, bool after_expiry, int client, cc_error *err) {
     while ((sandbox->changing && sandbox->state != CC_SANDBOX_ENDED) ||
+           (sandbox->state == CC_SANDBOX_RUNNING && sandbox->guest != NULL &&
+            cc_guest_was_cut(sandbox->guest)) ||
            (after_expiry && cc_keeper_must_expire(sandbox))) {
         if (!cc_wait_for_client(&sandbox->changed, &sandbox->lock, client, err)) {
             return false;
         }
+    }
+    if (sandbox->let_go) {
+        return CC_FAIL(err, CC_ERR_UNAVAILABLE, CC_MOVING_TEXT);
     }
     return sandbox->state != CC_SANDBOX_ENDED ||
            CC_FAIL(err, CC_ERR_NOT_FOUND, CC_NOT_FOUND_TEXT ": %s", sandbox->cause.message);
@@ -58,7 +63,11 @@ void cc_sandbox_change_drop(cc_sandbox_change *change) {
         return;
     }
     if (cc_sandbox_state_now(sandbox) == CC_SANDBOX_PAUSED) {
+        cc_error err;
         cc_sandbox_drop_guest(sandbox, &(cc_error){CC_ERR_UNAVAILABLE, "resuming failed"});
+        if (sandbox->row_counted && !cc_record_paused(sandbox, &err)) {
+            cc_sandbox_let_go(sandbox); /* Taking it over again sets its row right. */
+        }
     }
     cc_sandbox_lock(sandbox);
     sandbox->changing = false;
@@ -67,6 +76,17 @@ void cc_sandbox_change_drop(cc_sandbox_change *change) {
         cc_keeper_wake(sandbox->broker->registry);
     }
     cc_sandbox_unlock(sandbox);
+}
+
+bool cc_sandbox_own_begin(cc_sandbox *sandbox, cc_transaction *transaction, cc_error *err) {
+    const cc_broker *broker = sandbox->broker;
+    return broker->cluster == NULL ||
+           (cc_transaction_begin(transaction, broker->state.database, CC_COMMIT_DURABLE, err) &&
+            cc_record_check(sandbox, err));
+}
+
+bool cc_sandbox_own_commit(cc_transaction *transaction, cc_error *err) {
+    return transaction->database == NULL || cc_transaction_commit(transaction, err);
 }
 
 void cc_sandbox_enter_pause(cc_sandbox *sandbox) {
@@ -165,14 +185,11 @@ bool cc_sandbox_set_running(cc_sandbox *sandbox, uint32_t timeout_s, cc_error *e
     CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
     int64_t now_ms = cc_unix_ms();
     int64_t end_ms = now_ms + (int64_t)timeout_s * 1000;
-    cc_sandbox_lock(sandbox);
-    CC_AUTO(json_t) *notes = json_deep_copy(sandbox->notes);
-    cc_sandbox_unlock(sandbox);
     cc_subject subject = cc_sandbox_subject(sandbox);
     if (!cc_sandbox_check(sandbox, err) ||
         !cc_stop_check(sandbox->broker->state.database, &subject, err) ||
         !check_lifetime(sandbox, now_ms, end_ms, err) ||
-        !cc_record_running(sandbox, guest, now_ms, end_ms, notes, err)) {
+        !cc_record_running(sandbox, guest, now_ms, end_ms, err)) {
         return false;
     }
     cc_sandbox_lock(sandbox);

@@ -1,11 +1,16 @@
 #include "host/broker/sandbox/create.h"
 
+#include <poll.h>
+
 #include "common/text.h"
 #include "host/broker/access/quota.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
+#include "host/broker/sandbox/survey.h"
+
+#define FOLLOW_MS 200
 #include "host/broker/telemetry/traces.h"
 
 static void remove_nulls(json_t *object) {
@@ -110,14 +115,33 @@ static bool draft(const cc_broker *broker, const cc_caller *caller, json_t *body
     CC_TEXT_COPY(sandbox->user, caller->user);
     CC_TEXT_COPY(sandbox->lineage, origin->lineage[0] != '\0' ? origin->lineage : sandbox->id);
     CC_TEXT_COPY(sandbox->image_id, image->id);
+    (void)cc_cluster_term(broker->cluster, sandbox->owner);
     sandbox->idempotency = origin->idempotency;
     sandbox->created_ms = cc_unix_ms();
     *out = CC_MOVE(sandbox);
     return check_quotas(*out, err);
 }
 
+/* Gives it its share of the quotas and its row. In a cluster this is also where a sandbox with the
+ * same idempotency key shows: then it fails, with that one's row in *twin. */
+static bool enrol(cc_sandbox *sandbox, json_t **twin, cc_error *err) {
+    const cc_broker *broker = sandbox->broker;
+    cc_database *database = broker->state.database;
+    CC_AUTO(cc_transaction) transaction = {0};
+    if (broker->cluster != NULL &&
+        (!cc_transaction_begin(&transaction, database, CC_COMMIT_LAZY, err) ||
+         !cc_cluster_check_term(broker, sandbox->owner, err) ||
+         !cc_database_get(database,
+                          "SELECT id FROM sandboxes WHERE idempotency_key = $1 AND cause IS NULL",
+                          json_pack("[s]", sandbox->idempotency.key), twin, err))) {
+        return false;
+    }
+    return *twin == NULL && cc_registry_reserve(sandbox, err) && cc_record_insert(sandbox, err) &&
+           cc_sandbox_own_commit(&transaction, err);
+}
+
 static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_origin *origin,
-                     int client, cc_error *err) {
+                     int client, json_t **twin, cc_error *err) {
     const cc_state *state = &sandbox->broker->state;
     cc_subject subject = cc_sandbox_subject(sandbox);
     cc_audit_event event = {.subject = &subject,
@@ -129,8 +153,10 @@ static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_orig
     CC_AUTO(cc_span) span = {0};
     cc_span_begin(&span, sandbox->broker->traces, CC_SPAN_INTERNAL, NULL, &subject,
                   "sandbox.create");
-    if (!cc_registry_reserve(sandbox, err) || !cc_record_insert(sandbox, err) ||
-        !cc_hook_admit(sandbox, caller, origin, err)) {
+    if (!enrol(sandbox, twin, err) || !cc_hook_admit(sandbox, caller, origin, err)) {
+        if (*twin != NULL) {
+            return false;
+        }
         cc_span_fail_with(&span, err);
         return cc_audit_deny(state, &event, err);
     }
@@ -156,6 +182,32 @@ static bool follow(cc_sandbox *twin, const cc_origin *origin, int client, cc_err
                    err->message);
 }
 
+/* The same for a twin that any broker of a cluster may have. *out is a view of it. */
+static bool follow_row(const cc_broker *broker, const char *id, const cc_origin *origin, int client,
+                       cc_sandbox **out, cc_error *err) {
+    for (;;) {
+        CC_AUTO(cc_sandbox) *twin = NULL;
+        if (!cc_survey_load(broker, id, &twin, err)) {
+            return err->code == CC_ERR_NOT_FOUND &&
+                   CC_FAIL(err, CC_ERR_CONFLICT,
+                           "the first request with this Idempotency-Key failed");
+        }
+        if (strcmp(twin->idempotency.key, origin->idempotency.key) != 0) {
+            return CC_FAIL(err, CC_ERR_UNTRUSTED, "the record of the sandbox %s was changed", id);
+        }
+        if (!follow(twin, origin, client, err)) {
+            return false;
+        }
+        if (cc_sandbox_state_now(twin) != CC_SANDBOX_STARTING) {
+            *out = CC_MOVE(twin);
+            return true;
+        }
+        if (poll(&(struct pollfd){client, POLLRDHUP, 0}, 1, FOLLOW_MS) > 0) {
+            return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the client went away");
+        }
+    }
+}
+
 static bool refuse(const cc_broker *broker, const cc_caller *caller, cc_error *err) {
     cc_subject subject = {.tenant = caller->tenant, .user = caller->user};
     cc_audit_event event = {
@@ -173,12 +225,18 @@ bool cc_sandbox_create(const cc_broker *broker, const cc_caller *caller, json_t 
         !cc_sandbox_change_begin(sandbox, client, &change, err)) {
         return refuse(broker, caller, err);
     }
-    if (!cc_registry_add(sandbox, &twin, err)) {
+    if (!cc_registry_add(sandbox, broker->cluster == NULL ? &twin : NULL, err)) {
         bool same = twin != NULL && follow(twin, origin, client, err);
         *out = same ? CC_MOVE(twin) : NULL;
         return same;
     }
-    if (!bring_up(sandbox, caller, origin, client, err)) {
+    CC_AUTO(json_t) *twin_row = NULL;
+    if (!bring_up(sandbox, caller, origin, client, &twin_row, err)) {
+        if (twin_row != NULL) {
+            cc_sandbox_let_go(sandbox);
+            cc_sandbox_change_drop(&change);
+            return follow_row(broker, cc_json_text(twin_row, "id"), origin, client, out, err);
+        }
         cc_error ignored;
         cc_sandbox_fail(sandbox, err);
         cc_sandbox_change_drop(&change);

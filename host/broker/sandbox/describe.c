@@ -29,6 +29,12 @@ static bool describe(cc_sandbox *sandbox, json_t *own, json_t **out, cc_error *e
                                          ENVD_VERSION, "domain", domain, "cc", cc)) != 0) {
         return CC_FAIL_MEMORY(err);
     }
+    cc_cluster *cluster = sandbox->broker->cluster;
+    if (cluster != NULL &&
+        json_object_set_new(cc, "broker",
+                            json_string(cc_cluster_find(cluster, sandbox->owner).name)) != 0) {
+        return CC_FAIL_MEMORY(err);
+    }
     if (!cc_hook_describe(sandbox, description, err)) {
         return false;
     }

@@ -80,6 +80,23 @@ bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
     return cc_snapshot_falls_back(sandbox, cause);
 }
 
+bool cc_hook_latest_snapshot(cc_sandbox *sandbox, char id[CC_ORIGIN_SIZE], cc_error *err) {
+    CC_AUTO(cc_snapshot_hold) hold = {0};
+    return cc_catalog_held(&cc_sandbox_broker(sandbox)->state, cc_sandbox_id(sandbox), &hold,
+                           err) &&
+           (hold.snapshot.row != NULL ||
+            CC_FAIL(err, CC_ERR_CONFLICT, "the sandbox has no snapshot")) &&
+           snprintf(id, CC_ORIGIN_SIZE, "%s", hold.snapshot.id) > 0;
+}
+
+bool cc_hook_roll_back(cc_sandbox *sandbox, uint32_t timeout_s, cc_error *err) {
+    return cc_snapshot_roll_back(sandbox, NULL, timeout_s, -1, err);
+}
+
+bool cc_hook_taken_over(const cc_broker *broker, const char *id, cc_error *err) {
+    return cc_catalog_take_over(&broker->state, id, err);
+}
+
 void cc_hook_ended(cc_sandbox *sandbox) {
     const cc_broker *broker = cc_sandbox_broker(sandbox);
     const char *id = cc_sandbox_id(sandbox);

@@ -37,6 +37,15 @@ CC_MUST_USE bool cc_hook_resume(cc_sandbox *sandbox, bool memory, uint32_t timeo
  * snapshot that it has; false ends it. */
 bool cc_hook_falls_back(cc_sandbox *sandbox, const cc_error *cause);
 
+/* Within the change in which it fell back: resumes it from that snapshot, whose id the first gives.
+ */
+CC_MUST_USE bool cc_hook_latest_snapshot(cc_sandbox *sandbox, char id[CC_ORIGIN_SIZE],
+                                         cc_error *err);
+CC_MUST_USE bool cc_hook_roll_back(cc_sandbox *sandbox, uint32_t timeout_s, cc_error *err);
+
+/* Within the transaction that takes a sandbox over: gives up what its last owner had under way. */
+CC_MUST_USE bool cc_hook_taken_over(const cc_broker *broker, const char *id, cc_error *err);
+
 /* It has ended for good, and its guest is gone. After a crash this may be called a second time. */
 void cc_hook_ended(cc_sandbox *sandbox);
 

@@ -5,10 +5,12 @@
 #include "host/broker/sandbox/audit.h"
 #include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
+#include "host/broker/sandbox/recovery.h"
 
 #define TURN_MS 250
 #define PAUSE_RETRY_MS 20000
 #define PAUSE_ATTEMPTS 3
+#define FINISH_RETRY_MS 1000
 #define SAMPLES_PER_TURN 16
 
 static const cc_metric losses = {"cc_guests_lost_total", "Guests that ended unasked.", NULL};
@@ -36,7 +38,9 @@ bool cc_keeper_must_expire(const cc_sandbox *sandbox) {
 static chore due_while_running(cc_sandbox *sandbox, bool stopping) {
     const cc_spec *spec = &sandbox->spec;
     if (cc_guest_state_now(sandbox->guest) == CC_GUEST_GONE) {
-        return MOURN;
+        /* Cutting the link again and again must not put off the timeout. */
+        bool over = !spec->auto_pause && cc_keeper_must_expire(sandbox);
+        return !cc_guest_was_cut(sandbox->guest) ? MOURN : over ? EXPIRE : RECONNECT;
     }
     if (stopping) {
         return STOP;
@@ -58,9 +62,10 @@ static chore due(cc_sandbox *sandbox, bool stopping) {
     if (sandbox->changing) {
         return NOTHING;
     }
-    return sandbox->state == CC_SANDBOX_ENDED     ? FINISH
-           : sandbox->state == CC_SANDBOX_RUNNING ? due_while_running(sandbox, stopping)
-                                                  : NOTHING;
+    if (sandbox->state == CC_SANDBOX_ENDED) {
+        return cc_deadline_left_ms(sandbox->next_finish) == 0 ? FINISH : NOTHING;
+    }
+    return sandbox->state == CC_SANDBOX_RUNNING ? due_while_running(sandbox, stopping) : NOTHING;
 }
 
 static void note(cc_sandbox *sandbox, const char *tool, const char *detail) {
@@ -70,10 +75,19 @@ static void note(cc_sandbox *sandbox, const char *tool, const char *detail) {
     }
 }
 
-/* What cannot be recorded is done again by the next broker. */
-static void finish(cc_sandbox *sandbox) {
+/* Fails, to be tried again, where another broker could take a kill for undone. Any other failure
+ * to record is made good by whoever takes up the row next. */
+static bool bury(cc_sandbox *sandbox, bool *taken) {
+    const cc_broker *broker = sandbox->broker;
     cc_error err;
-    bool recorded = cc_record_ending(sandbox, sandbox->cause.message, &err);
+    bool recorded = cc_record_ending(sandbox, sandbox->cause.message, taken, &err);
+    if (!recorded && broker->cluster != NULL) {
+        *taken = cc_registry_is_closed(broker->registry);
+        return *taken;
+    }
+    if (*taken) {
+        return true;
+    }
     cc_sandbox_drop_guest(sandbox, &sandbox->cause);
     cc_hook_ended(sandbox);
     note(sandbox, "sandbox.end", sandbox->cause.message);
@@ -81,36 +95,94 @@ static void finish(cc_sandbox *sandbox) {
         cc_broker_log("sandbox %s: cannot record its end: %s", sandbox->id, err.message);
     }
     cc_broker_log("sandbox %s: ended: %s", sandbox->id, sandbox->cause.message);
-    cc_registry_remove(sandbox);
+    return true;
+}
+
+static void finish(cc_sandbox *sandbox) {
+    bool let_go = cc_sandbox_was_let_go(sandbox);
+    bool finished = let_go || bury(sandbox, &let_go);
+    if (finished) {
+        cc_sandbox_drop_guest(sandbox, &sandbox->cause);
+        cc_registry_remove(sandbox);
+    }
     cc_sandbox_lock(sandbox);
-    sandbox->finished = true;
+    sandbox->let_go = let_go;
+    sandbox->finished = finished;
+    sandbox->next_finish = cc_deadline_in(FINISH_RETRY_MS);
     cc_sandbox_unlock(sandbox);
 }
 
-static void mourn(cc_sandbox *sandbox) {
-    cc_error cause;
+/* Returns whether it has fallen back to a snapshot, for `cause`. */
+static bool mourn(cc_sandbox *sandbox, cc_error *cause) {
     cc_error err;
-    if (cc_sandbox_check(sandbox, &cause) || cc_sandbox_state_now(sandbox) != CC_SANDBOX_RUNNING) {
+    if (cc_sandbox_check(sandbox, cause) || cc_sandbox_state_now(sandbox) != CC_SANDBOX_RUNNING) {
+        return false;
+    }
+    /* A broker that was stalled finds its guests gone, but they are not lost. */
+    bool clustered = sandbox->broker->cluster != NULL;
+    if (clustered && !cc_record_check(sandbox, &err)) {
+        cc_sandbox_let_go(sandbox);
+        return false;
+    }
+    note(sandbox, "guest.lost", cause->message);
+    cc_metrics_count(sandbox->broker->metrics, &losses, NULL, 1);
+    if (!cc_hook_falls_back(sandbox, cause)) {
+        cc_sandbox_fail(sandbox, cause);
+        return false;
+    }
+    if (cc_sandbox_set_paused(sandbox, &err)) {
+        return true;
+    }
+    /* Ending it would delete its snapshot. The next owner will find the guest lost again. */
+    cc_broker_log("sandbox %s: cannot record it as paused: %s", sandbox->id, err.message);
+    (clustered ? cc_sandbox_let_go : cc_sandbox_enter_pause)(sandbox);
+    return false;
+}
+
+static void mourn_and_recover(cc_sandbox *sandbox) {
+    cc_error cause;
+    if (mourn(sandbox, &cause) && sandbox->spec.recover) {
+        cc_sandbox_recover(sandbox, &cause);
+    }
+}
+
+/* Waits anew for a guest whose link was cut. If this broker cannot, the next owner will. */
+static void expect_again(cc_sandbox *sandbox, const cc_guest *cut) {
+    cc_registry *registry = sandbox->broker->registry;
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    CC_AUTO(json_t) *record = NULL;
+    CC_AUTO(cc_guest) *guest = NULL;
+    cc_error err;
+    if (cc_registry_is_closed(registry) || !cc_guest_record(cut, &record, &err) ||
+        !cc_guest_expect(&registry->fleet, record, &subject, &guest, &err)) {
+        cc_sandbox_let_go(sandbox);
         return;
     }
-    note(sandbox, "guest.lost", cause.message);
-    cc_metrics_count(sandbox->broker->metrics, &losses, NULL, 1);
-    if (!cc_hook_falls_back(sandbox, &cause)) {
-        cc_sandbox_fail(sandbox, &cause);
-    } else if (!cc_sandbox_set_paused(sandbox, &err)) {
-        /* Ending it would delete its snapshot. The next broker will find the guest lost again. */
-        cc_broker_log("sandbox %s: cannot record it as paused: %s", sandbox->id, err.message);
-        cc_sandbox_enter_pause(sandbox);
+    cc_sandbox_lock(sandbox);
+    if (sandbox->let_go) {
+        cc_guest_let_go(guest);
+    } else if (sandbox->state == CC_SANDBOX_ENDED) {
+        cc_guest_end(guest, &sandbox->cause);
     }
+    cc_guest *earlier = sandbox->guest;
+    sandbox->guest = guest;
+    guest = earlier;
+    cc_sandbox_unlock(sandbox);
 }
 
 static void reconnect(cc_sandbox *sandbox) {
     cc_error err;
+    CC_AUTO(cc_guest) *earlier = cc_sandbox_guest(sandbox);
+    if (cc_guest_was_cut(earlier)) {
+        expect_again(sandbox, earlier);
+    }
     CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
-    if (!cc_guest_await_ready(guest, -1, &err) || !cc_sandbox_note_guest(sandbox, guest, &err) ||
-        !cc_hook_reconnected(sandbox, &err)) {
+    if ((!cc_guest_await_ready(guest, -1, &err) || !cc_sandbox_note_guest(sandbox, guest, &err) ||
+         !cc_hook_reconnected(sandbox, &err))) {
         cc_guest_end(guest, &err);
-        mourn(sandbox);
+        if (cc_guest_await_gone(guest, -1, &err) && !cc_guest_was_cut(guest)) {
+            mourn_and_recover(sandbox);
+        }
     }
     cc_sandbox_touch(sandbox);
 }
@@ -131,7 +203,7 @@ static void give_up(cc_sandbox *sandbox, const char *reason, cc_error *failure) 
     cc_error_prepend(failure, "the sandbox could not be paused when %s", reason);
     if (guest != NULL) {
         cc_guest_end(guest, failure);
-        mourn(sandbox);
+        (void)mourn(sandbox, &(cc_error){0});
     }
 }
 
@@ -178,7 +250,7 @@ static void do_chore(void *argument) {
         reconnect(sandbox);
         break;
     case MOURN:
-        mourn(sandbox);
+        mourn_and_recover(sandbox);
         break;
     case EXPIRE:
         expire(sandbox);
@@ -239,7 +311,7 @@ static bool make_round(cc_registry *registry) {
     bool stopping = registry->closed;
     LIST_FOREACH(sandbox, &registry->sandboxes, in_registry) {
         cc_sandbox_lock(sandbox);
-        chore what = due(sandbox, stopping);
+        chore what = due(sandbox, stopping && !registry->handing_over);
         if (what != NOTHING) {
             start_chore(registry, sandbox, what);
         }

@@ -4,6 +4,9 @@
 
 #include "common/clock.h"
 #include "host/broker/http/url.h"
+#include "host/broker/sandbox/survey.h"
+
+#define PLACE_DIGITS 16
 
 static bool read_states(cc_query *query, const char *text, cc_error *err) {
     query->running = query->paused = text == NULL;
@@ -80,8 +83,8 @@ void cc_query_drop(cc_query *query) {
 
 /* Its place in the order, as text. So a page's token stays good when its sandbox is gone. */
 static char *place_of(const cc_sandbox *sandbox, char out[CC_QUERY_TOKEN_SIZE]) {
-    (void)snprintf(out, CC_QUERY_TOKEN_SIZE, "%016lld%s", (long long)cc_sandbox_started_ms(sandbox),
-                   cc_sandbox_id(sandbox));
+    (void)snprintf(out, CC_QUERY_TOKEN_SIZE, "%0*lld%s", PLACE_DIGITS,
+                   (long long)cc_sandbox_started_ms(sandbox), cc_sandbox_id(sandbox));
     return out;
 }
 
@@ -91,7 +94,8 @@ static int compare(const void *left, const void *right) {
                   place_of(*(cc_sandbox *const *)right, places[1]));
 }
 
-static bool matches(const cc_query *query, cc_sandbox *sandbox) {
+static bool matches(const void *context, cc_sandbox *sandbox) {
+    const cc_query *query = context;
     const cc_spec *spec = cc_sandbox_spec(sandbox);
     const char *name = NULL;
     json_t *value = NULL;
@@ -106,6 +110,22 @@ static bool matches(const cc_query *query, cc_sandbox *sandbox) {
            (cc_sandbox_state_now(sandbox) == CC_SANDBOX_PAUSED ? query->paused : query->running) &&
            (query->image == NULL || strcmp(query->image, spec->image) == 0) &&
            cc_sandbox_started_ms(sandbox) >= query->started_after_ms;
+}
+
+bool cc_query_gather(const cc_query *query, const cc_broker *broker, const cc_caller *caller,
+                     size_t limit, cc_sandbox_list *list, cc_error *err) {
+    if (broker->cluster == NULL) {
+        return cc_registry_list(broker, caller, list, err);
+    }
+    char digits[PLACE_DIGITS + 1];
+    (void)snprintf(digits, sizeof digits, "%.*s", PLACE_DIGITS, query->after);
+    int64_t first_ms = query->ascending ? 0 : INT64_MAX;
+    cc_survey survey = {.ascending = query->ascending,
+                        .from_ms = digits[0] == '\0' ? first_ms : strtoll(digits, NULL, 10),
+                        .wants = matches,
+                        .context = query,
+                        .limit = limit + 1};
+    return cc_survey_list(broker, caller, &survey, list, err);
 }
 
 bool cc_query_run(const cc_query *query, cc_sandbox_list *list, size_t limit, json_t **out,

@@ -30,6 +30,11 @@ typedef struct {
 CC_MUST_USE bool cc_query_parse(cc_query *query, const cc_query_text *text, cc_error *err);
 void cc_query_drop(cc_query *query);
 
+/* Fills `list` with enough of the caller's sandboxes, of every broker, for a page of `limit`. */
+CC_MUST_USE bool cc_query_gather(const cc_query *query, const cc_broker *broker,
+                                 const cc_caller *caller, size_t limit, cc_sandbox_list *list,
+                                 cc_error *err);
+
 /* Sorts `list`, and gives the "Info" of at most `limit` that match. `next` is "" on the last page.
  */
 CC_MUST_USE bool cc_query_run(const cc_query *query, cc_sandbox_list *list, size_t limit,

@@ -4,15 +4,22 @@
 
 #include "host/broker/sandbox/internal.h"
 
-CC_MUST_USE bool cc_record_insert(const cc_sandbox *sandbox, cc_error *err);
+#define CC_RECORD_LIVE "state IN ('starting', 'running', 'paused')"
 
-/* Each is durable. The first two fail for a sandbox whose end is recorded. */
-CC_MUST_USE bool cc_record_running(const cc_sandbox *sandbox, const cc_guest *guest,
-                                   int64_t running_ms, int64_t end_ms, json_t *notes,
-                                   cc_error *err);
-CC_MUST_USE bool cc_record_paused(const cc_sandbox *sandbox, cc_error *err);
-CC_MUST_USE bool cc_record_timeout(const cc_sandbox *sandbox, int64_t end_ms, cc_error *err);
-CC_MUST_USE bool cc_record_ending(const cc_sandbox *sandbox, const char *cause, cc_error *err);
+CC_MUST_USE bool cc_record_insert(cc_sandbox *sandbox, cc_error *err);
+
+/* Each is durable, and fails for a sandbox whose end is recorded. One that finds that another
+ * broker has taken the sandbox over also lets go of it. The first does no more than that. */
+CC_MUST_USE bool cc_record_check(cc_sandbox *sandbox, cc_error *err);
+CC_MUST_USE bool cc_record_counted(cc_sandbox *sandbox, cc_error *err);
+CC_MUST_USE bool cc_record_running(cc_sandbox *sandbox, const cc_guest *guest, int64_t running_ms,
+                                   int64_t end_ms, cc_error *err);
+CC_MUST_USE bool cc_record_paused(cc_sandbox *sandbox, cc_error *err);
+CC_MUST_USE bool cc_record_timeout(cc_sandbox *sandbox, int64_t end_ms, cc_error *err);
+
+/* Sets *taken, and records nothing, if another broker has taken it over. */
+CC_MUST_USE bool cc_record_ending(const cc_sandbox *sandbox, const char *cause, bool *taken,
+                                  cc_error *err);
 
 /* Leaves only its owner and the cause of its end, for a day. */
 CC_MUST_USE bool cc_record_ended(const cc_sandbox *sandbox, cc_error *err);

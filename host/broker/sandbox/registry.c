@@ -3,8 +3,8 @@
 #include <poll.h>
 
 #include "host/broker/access/quota.h"
-#include "host/broker/sandbox/hooks.h"
 #include "host/broker/sandbox/record.h"
+#include "host/broker/sandbox/succession.h"
 
 #define STOPPED "the broker was stopped"
 #define STOP_POLL_MS 10
@@ -26,7 +26,7 @@ static bool add_locked(cc_registry *registry, cc_sandbox *sandbox, cc_sandbox **
                        cc_error *err) {
     cc_sandbox *other = NULL;
     LIST_FOREACH(other, &registry->sandboxes, in_registry) {
-        if (sandbox->idempotency.key[0] != '\0' &&
+        if (twin != NULL && sandbox->idempotency.key[0] != '\0' &&
             strcmp(other->idempotency.key, sandbox->idempotency.key) == 0 &&
             cc_sandbox_state_now(other) != CC_SANDBOX_ENDED) {
             *twin = cc_sandbox_retain(other);
@@ -63,51 +63,105 @@ void cc_registry_remove(cc_sandbox *sandbox) {
     cc_sandbox_release(sandbox);
 }
 
-static bool check_quotas(cc_registry *registry, cc_sandbox *sandbox, cc_error *err) {
-    uint64_t count = 0;
-    uint64_t cpus = 0;
-    uint64_t memory_mib = 0;
+/* What a tenant's other sandboxes take. */
+typedef struct {
+    uint64_t count;
+    uint64_t cpus;
+    uint64_t memory_mib;
+} usage;
+
+static bool check_quotas(const cc_sandbox *sandbox, usage used, cc_error *err) {
+    cc_database *database = sandbox->broker->state.database;
+    const char *tenant = sandbox->tenant;
+    return cc_quota_check(database, tenant, CC_QUOTA_SANDBOXES, used.count + 1, err) &&
+           cc_quota_check(database, tenant, CC_QUOTA_CPUS, used.cpus + sandbox->spec.cpus, err) &&
+           cc_quota_check(database, tenant, CC_QUOTA_MEMORY_MIB,
+                          used.memory_mib + sandbox->spec.memory_mib, err);
+}
+
+static bool mark_counted(cc_sandbox *sandbox, bool fits) {
+    cc_sandbox_lock(sandbox);
+    sandbox->counted = fits;
+    cc_sandbox_unlock(sandbox);
+    return fits;
+}
+
+static bool reserve_alone(cc_registry *registry, cc_sandbox *sandbox, cc_error *err) {
+    usage used = {0};
     cc_sandbox *other = NULL;
+    (void)pthread_mutex_lock(&registry->admission);
     lock(registry);
     LIST_FOREACH(other, &registry->sandboxes, in_registry) {
         cc_sandbox_lock(other);
-        if (other == sandbox || (other->counted && strcmp(other->tenant, sandbox->tenant) == 0)) {
-            count++;
-            cpus += other->spec.cpus;
-            memory_mib += other->spec.memory_mib;
+        if (other->counted && strcmp(other->tenant, sandbox->tenant) == 0) {
+            used.count++;
+            used.cpus += other->spec.cpus;
+            used.memory_mib += other->spec.memory_mib;
         }
         cc_sandbox_unlock(other);
     }
     unlock(registry);
-    cc_database *database = sandbox->broker->state.database;
-    return cc_quota_check(database, sandbox->tenant, CC_QUOTA_SANDBOXES, count, err) &&
-           cc_quota_check(database, sandbox->tenant, CC_QUOTA_CPUS, cpus, err) &&
-           cc_quota_check(database, sandbox->tenant, CC_QUOTA_MEMORY_MIB, memory_mib, err);
-}
-
-bool cc_registry_reserve(cc_sandbox *sandbox, cc_error *err) {
-    cc_registry *registry = sandbox->broker->registry;
-    (void)pthread_mutex_lock(&registry->admission);
-    bool fits = sandbox->counted || check_quotas(registry, sandbox, err);
-    cc_sandbox_lock(sandbox);
-    sandbox->counted = fits;
-    cc_sandbox_unlock(sandbox);
+    bool fits = mark_counted(sandbox, check_quotas(sandbox, used, err));
     (void)pthread_mutex_unlock(&registry->admission);
     return fits;
 }
 
-bool cc_registry_find_any(const cc_broker *broker, const char *id, cc_sandbox **out,
-                          cc_error *err) {
+/* A new sandbox's share is written with its row, in the caller's transaction. */
+static bool reserve_in_cluster(cc_sandbox *sandbox, cc_error *err) {
+    cc_database *database = sandbox->broker->state.database;
+    CC_AUTO(cc_transaction) transaction = {0};
+    CC_AUTO(json_t) *row = NULL;
+    if (!cc_transaction_begin(&transaction, database, CC_COMMIT_LAZY, err) ||
+        !cc_database_get(
+            database,
+            "SELECT COUNT(*) AS total, SUM(cpus) AS cpus, SUM(memory_mib) AS memory_mib"
+            " FROM sandboxes WHERE tenant = $1 AND state <> 'ended' AND counted = 1"
+            " AND id <> $2",
+            json_pack("[ss]", sandbox->tenant, sandbox->id), &row, err)) {
+        return false;
+    }
+    usage used = {(uint64_t)cc_json_integer(row, "total"), (uint64_t)cc_json_integer(row, "cpus"),
+                  (uint64_t)cc_json_integer(row, "memory_mib")};
+    return mark_counted(sandbox, check_quotas(sandbox, used, err)) &&
+           (sandbox->epoch == 0 || cc_record_counted(sandbox, err)) &&
+           cc_transaction_commit(&transaction, err);
+}
+
+bool cc_registry_reserve(cc_sandbox *sandbox, cc_error *err) {
+    const cc_broker *broker = sandbox->broker;
+    return sandbox->counted ||
+           (broker->cluster != NULL ? reserve_in_cluster(sandbox, err)
+                                    : reserve_alone(broker->registry, sandbox, err));
+}
+
+cc_sandbox *cc_registry_get(const cc_broker *broker, const char *id) {
     cc_sandbox *sandbox = NULL;
     lock(broker->registry);
     LIST_FOREACH(sandbox, &broker->registry->sandboxes, in_registry) {
-        if (strcmp(sandbox->id, id) == 0 && is_visible(sandbox)) {
-            *out = cc_sandbox_retain(sandbox);
+        if (strcmp(sandbox->id, id) == 0 && !cc_sandbox_was_let_go(sandbox)) {
+            (void)cc_sandbox_retain(sandbox);
             break;
         }
     }
     unlock(broker->registry);
-    return sandbox != NULL || CC_FAIL(err, CC_ERR_NOT_FOUND, CC_NOT_FOUND_TEXT);
+    return sandbox;
+}
+
+bool cc_registry_is_closed(cc_registry *registry) {
+    lock(registry);
+    bool closed = registry->closed;
+    unlock(registry);
+    return closed;
+}
+
+bool cc_registry_find_any(const cc_broker *broker, const char *id, cc_sandbox **out,
+                          cc_error *err) {
+    CC_AUTO(cc_sandbox) *sandbox = cc_registry_get(broker, id);
+    if (sandbox == NULL || !is_visible(sandbox)) {
+        return CC_FAIL(err, CC_ERR_NOT_FOUND, CC_NOT_FOUND_TEXT);
+    }
+    *out = CC_MOVE(sandbox);
+    return true;
 }
 
 bool cc_registry_find(const cc_broker *broker, const cc_caller *caller, const char *id,
@@ -166,68 +220,6 @@ cc_registry_counts cc_registry_count(const cc_broker *broker) {
     return counts;
 }
 
-static bool expect_guest(cc_sandbox *sandbox, const json_t *row, cc_error *err) {
-    if (sandbox->spec.attached) {
-        return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the broker that it was attached through ended");
-    }
-    if (!sandbox->spec.auto_pause && sandbox->end_ms <= cc_unix_ms()) {
-        return CC_FAIL(err, CC_ERR_TIMEOUT, "the sandbox reached its timeout");
-    }
-    CC_AUTO(json_t) *record = NULL;
-    cc_subject subject = cc_sandbox_subject(sandbox);
-    if (!cc_json_parse(cc_bytes_of_text(cc_json_text(row, "guest")), "the guest's record", &record,
-                       err) ||
-        !cc_guest_expect(&sandbox->broker->registry->fleet, record, &subject, &sandbox->guest,
-                         err)) {
-        return false;
-    }
-    sandbox->state = CC_SANDBOX_RUNNING;
-    sandbox->counted = true;
-    sandbox->changing = true; /* The keeper ends this change when the guest is back, or lost. */
-    sandbox->reconnecting = true;
-    return true;
-}
-
-/* As when a guest is lost: ending the sandbox would delete its snapshot. */
-static bool fall_back(cc_sandbox *sandbox, const cc_error *cause) {
-    cc_error err;
-    if (cause->code == CC_ERR_TIMEOUT || !cc_hook_falls_back(sandbox, cause)) {
-        return false;
-    }
-    sandbox->state = CC_SANDBOX_PAUSED;
-    if (!cc_record_paused(sandbox, &err)) {
-        cc_broker_log("sandbox %s: cannot record it as paused: %s", sandbox->id, err.message);
-    }
-    return true;
-}
-
-/* Takes up a sandbox where the last broker left it. */
-static bool recover(const cc_broker *broker, const json_t *row, cc_error *err) {
-    CC_AUTO(cc_sandbox) *sandbox = NULL;
-    CC_AUTO(cc_sandbox) *twin = NULL;
-    if (!cc_record_load(broker, row, &sandbox, err)) {
-        return false;
-    }
-    const char *state = cc_json_text(row, "state");
-    cc_error cause = {CC_ERR_UNAVAILABLE, "the broker ended before the sandbox had started"};
-    if (strcmp(state, "ending") == 0) {
-        cc_error_set(&cause, CC_ERR_UNAVAILABLE, "%s", cc_json_text(row, "cause"));
-    }
-    if (strcmp(state, "paused") == 0 && !sandbox->spec.attached) {
-        sandbox->state = CC_SANDBOX_PAUSED;
-    } else if (strcmp(state, "running") != 0 ||
-               !(expect_guest(sandbox, row, &cause) || fall_back(sandbox, &cause))) {
-        cc_sandbox_fail(sandbox, &cause);
-        sandbox->idempotency.key[0] = '\0';
-    }
-    if (!cc_registry_add(sandbox, &twin, err)) {
-        cc_sandbox_fail(sandbox,
-                        err); /* Or its guest would come back, and serve nobody for ever. */
-        return false;
-    }
-    return true;
-}
-
 bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *settings, cc_error *err) {
     cc_registry *registry = broker->registry = malloc(sizeof *registry);
     if (registry == NULL) {
@@ -235,38 +227,55 @@ bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *settings, cc
     }
     *registry = (cc_registry){.keeper = CC_WORKERS_NONE,
                               .chores = CC_WORKERS_NONE,
+                              .claims = PTHREAD_MUTEX_INITIALIZER,
                               .admission = PTHREAD_MUTEX_INITIALIZER,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     CC_AUTO(json_t) *rows = NULL;
     if (!cc_fleet_open(&registry->fleet, broker, settings, err) ||
         !cc_warm_pool_new(&registry->fleet, &registry->pool, err) ||
-        !cc_record_list(broker, &rows, err)) {
+        (broker->cluster == NULL && !cc_record_list(broker, &rows, err))) {
         return false;
     }
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        if (!recover(broker, row, err)) {
+        if (!cc_takeover_resume(broker, row, err)) {
             cc_broker_log("sandbox %s is left out: %s", cc_json_text(row, "id"), err->message);
         }
     }
-    return cc_fleet_listen(&registry->fleet, err) && cc_keeper_start(registry, err);
+    return cc_fleet_listen(&registry->fleet, err) && cc_keeper_start(registry, err) &&
+           (broker->cluster == NULL || cc_succession_start(broker, &registry->succession, err));
 }
 
 const cc_sandbox_settings *cc_registry_settings(const cc_broker *broker) {
     return &broker->registry->fleet.settings;
 }
 
+static bool is_long_awaited(cc_sandbox *sandbox) {
+    CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
+    return guest != NULL && guest->roams && cc_guest_state_now(guest) == CC_GUEST_AWAITED;
+}
+
 void cc_registry_close(const cc_broker *broker) {
     cc_registry *registry = broker->registry;
     cc_sandbox *sandbox = NULL;
+    bool hands_over = broker->cluster != NULL && cc_succession_has_successor(broker);
+    (void)pthread_mutex_lock(&registry->claims);
     lock(registry);
     registry->closed = true;
+    registry->handing_over = hands_over;
     LIST_FOREACH(sandbox, &registry->sandboxes, in_registry) {
-        if (cc_sandbox_state_now(sandbox) == CC_SANDBOX_STARTING) {
+        if (hands_over ? sandbox->spec.attached
+                       : cc_sandbox_state_now(sandbox) == CC_SANDBOX_STARTING) {
             cc_sandbox_end(sandbox, STOPPED);
+        } else if (is_long_awaited(sandbox)) {
+            cc_sandbox_let_go(sandbox); /* Its host has a whole lease in which to come back. */
         }
     }
     unlock(registry);
+    (void)pthread_mutex_unlock(&registry->claims);
+    if (hands_over) {
+        cc_succession_hand_over(broker);
+    }
     /* The keeper now pauses or ends those that run. */
     cc_keeper_wake(registry);
     while (cc_registry_count(broker).busy > 0) {
@@ -279,6 +288,7 @@ void cc_registry_free(cc_registry *registry) {
     if (registry == NULL) {
         return;
     }
+    cc_succession_free(registry->succession);
     registry->keeper_stops = true;
     cc_keeper_wake(registry);
     cc_workers_wait(&registry->keeper);

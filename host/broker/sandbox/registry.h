@@ -1,4 +1,5 @@
-/* The sandboxes that a broker has. Any thread may use it. Each `out` is a new reference. */
+/* The sandboxes that a broker has; survey.h reaches those of a whole cluster. Any thread may use
+ * it. Each `out` is a new reference. */
 #ifndef CC_BROKER_REGISTRY_H
 #define CC_BROKER_REGISTRY_H
 
@@ -14,7 +15,8 @@ CC_MUST_USE bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *
                                   cc_error *err);
 
 /* Creates no more, pauses the running sandboxes that would pause by themselves, ends the other
- * running ones, and waits until every VM is gone. */
+ * running ones, and waits until every VM is gone. In a cluster it hands them over instead, unless
+ * this is the last broker. */
 void cc_registry_close(const cc_broker *broker);
 
 /* When no request is being served any more. */

@@ -163,6 +163,28 @@ void cc_sandbox_fail(cc_sandbox *sandbox, const cc_error *cause) {
     cc_sandbox_unlock(sandbox);
 }
 
+void cc_sandbox_let_go(cc_sandbox *sandbox) {
+    cc_sandbox_lock(sandbox);
+    if (sandbox->state != CC_SANDBOX_ENDED) {
+        sandbox->state = CC_SANDBOX_ENDED;
+        sandbox->let_go = true;
+        cc_error_set(&sandbox->cause, CC_ERR_UNAVAILABLE, CC_MOVING_TEXT);
+        if (sandbox->guest != NULL) {
+            cc_guest_let_go(sandbox->guest);
+        }
+        (void)pthread_cond_broadcast(&sandbox->changed);
+        cc_keeper_wake(sandbox->broker->registry);
+    }
+    cc_sandbox_unlock(sandbox);
+}
+
+bool cc_sandbox_was_let_go(cc_sandbox *sandbox) {
+    cc_sandbox_lock(sandbox);
+    bool let_go = sandbox->let_go;
+    cc_sandbox_unlock(sandbox);
+    return let_go;
+}
+
 void cc_sandbox_end(cc_sandbox *sandbox, const char *cause) {
     cc_error err;
     cc_error_set(&err, CC_ERR_UNAVAILABLE, "%s", cause);
@@ -176,7 +198,8 @@ bool cc_sandbox_await_finished(cc_sandbox *sandbox, int client, cc_error *err) {
         waiting = cc_wait_for_client(&sandbox->changed, &sandbox->lock, client, err);
     }
     cc_sandbox_unlock(sandbox);
-    return waiting;
+    return waiting &&
+           (!cc_sandbox_was_let_go(sandbox) || CC_FAIL(err, CC_ERR_UNAVAILABLE, CC_MOVING_TEXT));
 }
 
 bool cc_sandbox_open(cc_sandbox *sandbox, cc_service service, int *out, cc_error *err) {

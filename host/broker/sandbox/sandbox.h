@@ -92,6 +92,12 @@ CC_MUST_USE bool cc_sandbox_change_begin(cc_sandbox *sandbox, int client, cc_san
 /* Destroys a guest that was taken and never set running. */
 void cc_sandbox_change_drop(cc_sandbox_change *change);
 
+/* Within a change, in a cluster: begins a transaction, and fails if another broker has taken the
+ * sandbox over. Write in it what only the owner may. Outside a cluster neither does anything. */
+CC_MUST_USE bool cc_sandbox_own_begin(cc_sandbox *sandbox, cc_transaction *transaction,
+                                      cc_error *err);
+CC_MUST_USE bool cc_sandbox_own_commit(cc_transaction *transaction, cc_error *err);
+
 /* Within a change of a running sandbox: records it as paused, durably, then destroys its guest
  * and waits for that. On failure it runs on. */
 CC_MUST_USE bool cc_sandbox_set_paused(cc_sandbox *sandbox, cc_error *err);

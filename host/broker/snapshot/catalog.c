@@ -97,6 +97,31 @@ bool cc_catalog_recover(const cc_state *state, cc_error *err) {
            settle(state, &transaction, err);
 }
 
+/* A holder with a colon keeps a snapshot for a fork or a rollback of the sandbox that it is of. */
+bool cc_catalog_take_over(const cc_state *state, const char *sandbox, cc_error *err) {
+    return run(state, RETIRE "WHERE state = 'saving' AND sandbox = $1", json_pack("[s]", sandbox),
+               err) &&
+           run(state,
+               "DELETE FROM snapshot_holds WHERE holder LIKE '%:%'"
+               "  AND snapshot IN (SELECT id FROM snapshots WHERE sandbox = $1)",
+               json_pack("[s]", sandbox), err);
+}
+
+bool cc_catalog_tidy(const cc_state *state, cc_error *err) {
+    CC_AUTO(cc_transaction) transaction = {0};
+    return begin(state, &transaction, err) &&
+           run(state,
+               RETIRE "WHERE state = 'saving' AND NOT EXISTS (SELECT 1 FROM sandboxes s"
+                      "  WHERE s.id = snapshots.sandbox AND s.state IN ('running', 'ending'))",
+               json_array(), err) &&
+           run(state,
+               "DELETE FROM snapshot_holds WHERE NOT EXISTS (SELECT 1 FROM sandboxes s"
+               "  WHERE s.state <> 'ended' AND s.id = CASE WHEN holder LIKE '%:%'"
+               "    THEN (SELECT sandbox FROM snapshots WHERE id = snapshot) ELSE holder END)",
+               json_array(), err) &&
+           settle(state, &transaction, err);
+}
+
 static bool key_purpose(const char *lineage, cc_buffer *out, cc_error *err) {
     return cc_buffer_printf(out, err, "lineage %s", lineage);
 }

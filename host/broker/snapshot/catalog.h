@@ -52,6 +52,11 @@ void cc_snapshot_hold_drop(cc_snapshot_hold *hold);
  * of live sandboxes. */
 CC_MUST_USE bool cc_catalog_recover(const cc_state *state, cc_error *err);
 
+/* The same in a cluster, where other brokers are at work. The first is for one sandbox, within the
+ * transaction that takes it over. The second is for those that have stopped running. */
+CC_MUST_USE bool cc_catalog_take_over(const cc_state *state, const char *sandbox, cc_error *err);
+CC_MUST_USE bool cc_catalog_tidy(const cc_state *state, cc_error *err);
+
 /* Records that a save has begun, and makes its lineage's key if there is none. Of `draft` it reads
  * the strings, `simulated`, `memory` and `listed`. *room is what the tenant may still store. */
 CC_MUST_USE bool cc_catalog_begin(const cc_state *state, const cc_snapshot *draft, uint64_t *room,

@@ -75,8 +75,15 @@ static bool call_guest(cc_sandbox *sandbox, bool (*call)(int stream, cc_error *e
     return cc_sandbox_open(sandbox, CC_SERVICE_CONTROL, &stream, err) && call(stream, err);
 }
 
-static bool set_standing(const cc_sandbox *sandbox, const char *standing, cc_error *err) {
-    return cc_catalog_set_standing(state_of(sandbox), cc_sandbox_id(sandbox), standing, "", err);
+static bool set_standing(cc_sandbox *sandbox, const char *standing, cc_error *err) {
+    return cc_snapshot_set_standing(sandbox, standing, "", err);
+}
+
+static bool hold_exactly(cc_sandbox *sandbox, const char *id, cc_error *err) {
+    CC_AUTO(cc_transaction) owning = {0};
+    return cc_sandbox_own_begin(sandbox, &owning, err) &&
+           cc_catalog_hold(state_of(sandbox), cc_sandbox_id(sandbox), id, err) &&
+           cc_sandbox_own_commit(&owning, err);
 }
 
 /* For a sandbox that is recorded as running. The standing comes first too, so that whatever is
@@ -188,7 +195,7 @@ static bool go_back(cc_sandbox *sandbox, source *self, cc_error *err) {
     if (!cc_stop_check(broker->state.database, &subject, err) || !verify(sandbox, self, err) ||
         !cc_policy_readmit(broker->state.database, &subject, err) ||
         (running && !cc_secrets_restore(broker, &subject, err)) ||
-        !cc_catalog_hold(&broker->state, subject.sandbox, self->hold.snapshot.id, err)) {
+        !hold_exactly(sandbox, self->hold.snapshot.id, err)) {
         return false;
     }
     cc_snapshots_collect_soon(broker);
@@ -231,7 +238,7 @@ static bool roll_back(cc_sandbox *sandbox, source *target, uint32_t timeout_s, i
     cc_error later;
     bool running = go_back_and_resume(sandbox, target, timeout_s, client, err);
     if (!running && cc_sandbox_state_now(sandbox) == CC_SANDBOX_PAUSED &&
-        !cc_catalog_hold(state, cc_sandbox_id(sandbox), pause.snapshot.id, &later)) {
+        !hold_exactly(sandbox, pause.snapshot.id, &later)) {
         cc_error_prepend(err, "it was rolled back, and is paused");
     }
     cc_snapshots_release(cc_sandbox_broker(sandbox), holder);
@@ -276,7 +283,7 @@ bool cc_snapshot_falls_back(cc_sandbox *sandbox, const cc_error *cause) {
     if (hold.snapshot.row == NULL || strcmp(hold.snapshot.sandbox, id) != 0) {
         return false;
     }
-    if (!cc_catalog_set_standing(state_of(sandbox), id, CC_STANDING_LOST, cause->message, &err)) {
+    if (!cc_snapshot_set_standing(sandbox, CC_STANDING_LOST, cause->message, &err)) {
         cc_broker_log("sandbox %s: cannot record the loss of its guest: %s", id, err.message);
     }
     cc_broker_log("sandbox %s: lost its guest, and can be rolled back to %s: %s", id,

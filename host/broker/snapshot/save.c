@@ -38,6 +38,15 @@ char *cc_fork_holder(const cc_snapshot_id *id, char out[CC_FORK_HOLDER_SIZE]) {
     return out;
 }
 
+bool cc_snapshot_set_standing(cc_sandbox *sandbox, const char *standing, const char *cause,
+                              cc_error *err) {
+    CC_AUTO(cc_transaction) owning = {0};
+    return cc_sandbox_own_begin(sandbox, &owning, err) &&
+           cc_catalog_set_standing(&cc_sandbox_broker(sandbox)->state, cc_sandbox_id(sandbox),
+                                   standing, cause, err) &&
+           cc_sandbox_own_commit(&owning, err);
+}
+
 void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err) {
     if (err->code == CC_ERR_NOT_FOUND && cc_sandbox_state_now(sandbox) != CC_SANDBOX_ENDED) {
         err->code = CC_ERR_SYSTEM;
@@ -134,9 +143,12 @@ static bool transfer(saving *self, cc_error *err) {
 /* What may be restored into another sandbox carries the grants of the secrets that it may hold. */
 static bool commit(saving *self, cc_error *err) {
     bool pauses = self->request->purpose == CC_SAVE_PAUSE;
-    return (pauses || cc_secrets_inherit(self->broker, self->draft.sandbox, self->id.text, err)) &&
+    CC_AUTO(cc_transaction) owning = {0};
+    return cc_sandbox_own_begin(self->sandbox, &owning, err) &&
+           (pauses || cc_secrets_inherit(self->broker, self->draft.sandbox, self->id.text, err)) &&
            cc_catalog_commit(&self->broker->state, &self->draft, &self->sealed,
-                             pauses ? CC_STANDING_EXACT : CC_STANDING_AHEAD, err);
+                             pauses ? CC_STANDING_EXACT : CC_STANDING_AHEAD, err) &&
+           cc_sandbox_own_commit(&owning, err);
 }
 
 /* If the disk may be full, the objects go first, as the database needs their room. */
@@ -172,7 +184,7 @@ static bool take(saving *self, cc_error *err) {
     }
     if (!cc_sandbox_set_paused(self->sandbox, err)) {
         cc_error ignored; /* The loss of a guest is recorded again when it happens. */
-        (void)!cc_catalog_set_standing(state, self->draft.sandbox, CC_STANDING_AHEAD, "", &ignored);
+        (void)!cc_snapshot_set_standing(self->sandbox, CC_STANDING_AHEAD, "", &ignored);
         return false;
     }
     cc_secrets_suspend(self->broker, self->draft.sandbox);

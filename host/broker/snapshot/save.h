@@ -29,6 +29,10 @@ CC_MUST_USE bool cc_snapshot_save(cc_sandbox *sandbox, const cc_save_request *re
 /* Returns `out`. */
 char *cc_fork_holder(const cc_snapshot_id *id, char out[CC_FORK_HOLDER_SIZE]);
 
+/* Within a change: cc_catalog_set_standing(), unless another broker has taken the sandbox over. */
+CC_MUST_USE bool cc_snapshot_set_standing(cc_sandbox *sandbox, const char *standing,
+                                          const char *cause, cc_error *err);
+
 /* To a client, "not found" means that the sandbox is gone. A missing file must not say so. */
 void cc_snapshot_keep_found(cc_sandbox *sandbox, cc_error *err);
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "host/broker/cluster/cluster.h"
 #include "host/broker/secrets/grants.h"
 #include "host/broker/snapshot/collect.h"
 
@@ -67,19 +68,32 @@ static bool collect_all(cc_snapshots *snapshots, cc_error *err) {
     return true;
 }
 
+static bool tidy_if_due(const cc_broker *broker, cc_deadline *next, cc_error *err) {
+    if (broker->cluster == NULL || cc_deadline_left_ms(*next) > 0) {
+        return true;
+    }
+    *next = cc_deadline_in(RETRY_MS);
+    return cc_catalog_tidy(&broker->state, err);
+}
+
 static void *keep_collecting(void *argument) {
     cc_snapshots *snapshots = argument;
+    const cc_broker *broker = snapshots->broker;
+    cc_deadline next_tidy = cc_deadline_in(0);
+    /* The broker that leads is not woken by the others. */
+    int wait_ms = broker->cluster == NULL ? RETRY_MS : (int)cc_cluster_lease_ms(broker->cluster);
     for (bool woken = false; !snapshots->stopping;) {
         cc_error err;
         /* In case a crash or a full disk came between deleting a key and this. */
-        if (!woken && !cc_database_scrub(snapshots->broker->state.database, &err)) {
+        if (!woken && broker->cluster == NULL && !cc_database_scrub(broker->state.database, &err)) {
             cc_broker_log("cannot empty the write-ahead log: %s", err.message);
         }
-        if (!collect_all(snapshots, &err)) {
+        if (cc_cluster_leads(broker->cluster) &&
+            (!tidy_if_due(broker, &next_tidy, &err) || !collect_all(snapshots, &err))) {
             cc_broker_log("cannot collect snapshots: %s", err.message);
         }
         eventfd_t count = 0;
-        (void)poll(&(struct pollfd){snapshots->wake, POLLIN, 0}, 1, RETRY_MS);
+        (void)poll(&(struct pollfd){snapshots->wake, POLLIN, 0}, 1, wait_ms);
         woken = eventfd_read(snapshots->wake, &count) == 0;
     }
     return NULL;
@@ -98,7 +112,7 @@ bool cc_snapshots_open(const cc_broker *broker, cc_snapshots **out, cc_error *er
     if (!read_settings(snapshots, err)) {
         return CC_FAIL_CONTEXT(err, CC_CONFIG_NAME ": snapshots");
     }
-    if (!cc_catalog_recover(&broker->state, err)) {
+    if (broker->cluster == NULL && !cc_catalog_recover(&broker->state, err)) {
         return false;
     }
     errno = pthread_create(&snapshots->thread, NULL, keep_collecting, snapshots);
@@ -121,6 +135,10 @@ void cc_snapshots_free(cc_snapshots *snapshots) {
     }
     cc_close(&snapshots->wake);
     free(snapshots);
+}
+
+bool cc_snapshots_store(const cc_broker *broker, cc_store **out, cc_error *err) {
+    return open_store(broker->snapshots, out, err);
 }
 
 bool cc_snapshots_reader(const cc_broker *broker, const char *lineage, cc_snapshot_reader *reader,

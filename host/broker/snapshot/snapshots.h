@@ -13,6 +13,8 @@ typedef struct cc_snapshots cc_snapshots;
 CC_MUST_USE bool cc_snapshots_open(const cc_broker *broker, cc_snapshots **out, cc_error *err);
 void cc_snapshots_free(cc_snapshots *snapshots);
 
+CC_MUST_USE bool cc_snapshots_store(const cc_broker *broker, cc_store **out, cc_error *err);
+
 /* Connects an empty reader to the store, with the keys of a lineage. */
 CC_MUST_USE bool cc_snapshots_reader(const cc_broker *broker, const char *lineage,
                                      cc_snapshot_reader *reader, cc_error *err);

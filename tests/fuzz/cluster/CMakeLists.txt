@@ -1,0 +1,1 @@
+cc_fuzz_target(peer_greeting SOURCES greeting.c LIBRARIES cc_broker)
