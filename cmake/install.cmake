@@ -58,6 +58,8 @@ install(DIRECTORY docs examples DESTINATION share/doc/cc-sandbox USE_SOURCE_PERM
         PATTERN node_modules EXCLUDE)
 install(FILES README.md SECURITY.md CONTRIBUTING.md LICENSE DESTINATION share/doc/cc-sandbox)
 install(FILES ${cc_deploy}/systemd/local-guests.conf DESTINATION share/cc-sandbox)
+install(FILES ${cc_deploy}/nomad-job.json ${cc_deploy}/nomad-policy.hcl DESTINATION share/cc-sandbox)
+install(FILES ${cc_deploy}/nomad-host.hcl DESTINATION share/cc-sandbox COMPONENT launcher)
 install(FILES ${cc_deploy}/systemd/sysusers.conf RENAME cc-sandbox.conf DESTINATION lib/sysusers.d)
 install(CODE "set(bindir \"\${CMAKE_INSTALL_PREFIX}/bin\")
     configure_file(\"${cc_deploy}/systemd/cc-broker.service.in\"
