@@ -112,7 +112,7 @@ test('a command reports progress, and ends when it is cancelled or out of time',
     signal: stop.signal, onprogress: ({ message }) => message === 'begun' && stop.abort('enough'),
   }), /enough/)
   await until(() => gone('sleep'))
-  await refused(/deadline|time/, 'run_command', { command: 'sleep 1000; :', timeout: 1 })
+  await refused(/timeout of 1 s/, 'run_command', { command: 'sleep 1000; :', timeout: 1 })
   await until(() => gone('sleep'))
   assert.ok(!(await gone('tail')))
 })

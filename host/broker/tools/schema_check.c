@@ -456,11 +456,29 @@ static const keyword *keyword_named(const char *name) {
 }
 
 bool cc_keyword_find(const char *name, cc_keyword_shape *shape) {
-    static const char *const annotations[] = {
-        "$schema",       "$comment",     "title",           "description",        "default",
-        "examples",      "example",      "deprecated",      "readOnly",           "writeOnly",
-        "format",        "id",           "contentEncoding", "contentMediaType",   "contentSchema",
-        "discriminator", "errorMessage", "enumNames",       "markdownDescription"};
+    static const char *const annotations[] = {"$schema",
+                                              "$comment",
+                                              "title",
+                                              "description",
+                                              "default",
+                                              "examples",
+                                              "example",
+                                              "deprecated",
+                                              "readOnly",
+                                              "writeOnly",
+                                              "format",
+                                              "id",
+                                              "contentEncoding",
+                                              "contentMediaType",
+                                              "contentSchema",
+                                              "discriminator",
+                                              "errorMessage",
+                                              "enumNames",
+                                              "markdownDescription",
+                                              "ge",
+                                              "gt",
+                                              "le",
+                                              "lt"};
     const keyword *known = keyword_named(name);
     bool found = known != NULL || strncmp(name, "x-", 2) == 0;
     for (size_t i = 0; !found && i < CC_COUNT(annotations); i++) {

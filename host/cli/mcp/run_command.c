@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 #include "host/cli/mcp/owned.h"
 
@@ -133,9 +134,13 @@ bool cc_call_run_command(cc_call *call, cc_error *err) {
     cc_listener listener = {on_started, on_output, &self, (unsigned)timeout_s};
     int status = 0;
     cc_error cause;
+    cc_deadline end = cc_deadline_in(timeout_s * 1000);
     bool ran = cc_session_run(&session, start, NULL, &listener, &status, &cause);
     if (!ran && self.pid != 0) {
         kill_group(session, self.pid);
+    }
+    if (!ran && cc_deadline_left_ms(end) == 0) {
+        cc_error_set(&cause, CC_ERR_TIMEOUT, "killed at its timeout of %lld s", timeout_s);
     }
     call->failed = !ran || status != 0;
     return say_output(&self, err) && (ran ? cc_call_say(call, err, "[exit status %d]", status)
