@@ -4,6 +4,7 @@
 
 #include "common/io.h"
 #include "common/json_match.h"
+#include "host/broker/images/images.h"
 
 #define MESSAGE_MAX 400
 
@@ -150,6 +151,29 @@ bool cc_call_run(cc_call *call, const char *op, json_t *arguments, cc_bytes inpu
         return CC_FAIL(err, CC_ERR_SYSTEM, "the guest answered with message %d", frame.type);
     }
     return result == NULL || cc_json_parse(frame.payload, "the guest's reply", result, err);
+}
+
+static const char *or_null(const char *text) {
+    return text == NULL || text[0] == '\0' ? NULL : text;
+}
+
+bool cc_call_add_user(cc_sandbox *sandbox, const char *user, json_t *arguments, cc_error *err) {
+    cc_subject subject = cc_sandbox_subject(sandbox);
+    CC_AUTO(cc_image) image = {0};
+    CC_AUTO(json_t) *added = NULL;
+    CC_AUTO(json_t) *variables = NULL;
+    if (!cc_images_find(cc_sandbox_broker(sandbox), subject.tenant, subject.image_id, &image,
+                        err) ||
+        !cc_json_pack(&variables, err, "{s:s, s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
+                      cc_sandbox_id(sandbox)) ||
+        !cc_json_pack(&added, err, "{s:s*, s:{s:s*, s:s*, s:O}}", "user", or_null(user), "image",
+                      "user", or_null(image.user), "cwd", or_null(image.workdir), "env",
+                      variables)) {
+        return false;
+    }
+    return (json_object_update_missing(variables, image.env) == 0 &&
+            json_object_update(arguments, added) == 0) ||
+           CC_FAIL_MEMORY(err);
 }
 
 bool cc_call_quiesce(cc_sandbox *sandbox, cc_error *err) {

@@ -39,6 +39,11 @@ CC_MUST_USE bool cc_call_send(cc_call *call, cc_call_type type, cc_bytes payload
 /* Whether a frame, or the stream's end, begins to arrive within that time. */
 bool cc_call_is_answered(const cc_call *call, int wait_ms);
 
+/* Adds to an operation's `arguments` the image's user, folder and variables, and `user` unless that
+ * is "". */
+CC_MUST_USE bool cc_call_add_user(cc_sandbox *sandbox, const char *user, json_t *arguments,
+                                  cc_error *err);
+
 /* Before the workload is frozen: the supervisor drops every stream, file call and watch. It stays
  * so until the next call, so none may be made in between. */
 CC_MUST_USE bool cc_call_quiesce(cc_sandbox *sandbox, cc_error *err);

@@ -5,7 +5,6 @@
 #include "common/base64.h"
 #include "common/openssl.h"
 #include "common/text.h"
-#include "host/broker/images/images.h"
 
 #define STREAM_TYPE "application/connect+json"
 #define KEEPALIVE_DEFAULT_S 90
@@ -181,28 +180,8 @@ bool cc_rpc_call(cc_rpc *rpc, const char *op, json_t *arguments, json_t **result
                        deadline_within(rpc, 10 * (int64_t)CC_CALL_TIMEOUT_MS), result, err);
 }
 
-static const char *or_null(const char *text) {
-    return text == NULL || text[0] == '\0' ? NULL : text;
-}
-
 bool cc_rpc_add_user(const cc_rpc *rpc, json_t *arguments, cc_error *err) {
-    cc_sandbox *sandbox = rpc->exchange->sandbox;
-    cc_subject subject = cc_sandbox_subject(sandbox);
-    CC_AUTO(cc_image) image = {0};
-    CC_AUTO(json_t) *added = NULL;
-    CC_AUTO(json_t) *variables = NULL;
-    if (!cc_images_find(cc_sandbox_broker(sandbox), subject.tenant, subject.image_id, &image,
-                        err) ||
-        !cc_json_pack(&variables, err, "{s:s, s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
-                      cc_sandbox_id(sandbox)) ||
-        !cc_json_pack(&added, err, "{s:s*, s:{s:s*, s:s*, s:O}}", "user",
-                      or_null(cc_buffer_text(&rpc->user)), "image", "user", or_null(image.user),
-                      "cwd", or_null(image.workdir), "env", variables)) {
-        return false;
-    }
-    return (json_object_update_missing(variables, image.env) == 0 &&
-            json_object_update(arguments, added) == 0) ||
-           CC_FAIL_MEMORY(err);
+    return cc_call_add_user(rpc->exchange->sandbox, cc_buffer_text(&rpc->user), arguments, err);
 }
 
 bool cc_rpc_call_as_user(cc_rpc *rpc, const char *op, json_t *arguments, json_t **result,

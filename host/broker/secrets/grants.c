@@ -6,12 +6,13 @@
 #include "host/broker/secrets/placeholder.h"
 #include "host/broker/secrets/settings.h"
 
-/* One item of cc.secrets, or a name in a network rule. */
+/* One item of cc.secrets, a name in a network rule, or a tool server's secret. */
 typedef struct {
     const char *variable; /* NULL for a rule. */
-    const char *host;     /* Of a rule. */
+    const char *host;     /* Of a rule, or of a tool server. */
     const char *reference;
     uint64_t version;
+    bool for_tools;
 } wish;
 
 /* A rejected name is not quoted: it may be a value that was typed in the wrong place. */
@@ -67,9 +68,10 @@ static bool new_grant(const cc_state *state, const cc_subject *subject, const cc
     CC_AUTO(json_t) *placeholder = NULL;
     return check_room(state, subject->sandbox, 1, err) &&
            cc_placeholder_new(record, &placeholder, err) &&
-           cc_json_pack(grant, err, "{s:s, s:O, s:[], s:I}", "lineage",
+           cc_json_pack(grant, err, "{s:s, s:O, s:[], s:I, s:b}", "lineage",
                         subject->lineage ?: subject->sandbox, "placeholder", placeholder,
-                        "variables", "pinned", (json_int_t)wanted->version);
+                        "variables", "pinned", (json_int_t)wanted->version, "forTools",
+                        wanted->for_tools);
 }
 
 static bool add_variable(json_t *grant, const wish *wanted, cc_error *err) {
@@ -93,6 +95,7 @@ static bool grant_one(const cc_state *state, const cc_subject *subject, const wi
            check_wish(record, wanted, err) &&
            cc_grant_get(state, subject->sandbox, record->id, &grant, err) &&
            (grant != NULL || new_grant(state, subject, record, wanted, &grant, err)) &&
+           (wanted->for_tools || cc_member_set(grant, "forTools", json_false(), err)) &&
            add_variable(grant, wanted, err) &&
            cc_permit_log(state, record,
                          (cc_audit_event){.subject = subject,
@@ -146,20 +149,30 @@ bool cc_secrets_grant(const cc_broker *broker, const cc_subject *subject, const 
            deny(&broker->state, subject, &last, "secret.grant", err);
 }
 
-static bool grant_alone(const cc_state *state, const cc_subject *subject, const wish *wanted,
-                        cc_stored *record, cc_error *err) {
+static bool commit_one(const cc_state *state, const cc_subject *subject, const wish *wanted,
+                       cc_stored *record, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     return cc_transaction_begin(&transaction, state->database, CC_COMMIT_LAZY, err) &&
            grant_one(state, subject, wanted, record, err) &&
            cc_transaction_commit(&transaction, err);
 }
 
+static bool grant_alone(const cc_state *state, const cc_subject *subject, wish wanted,
+                        cc_error *err) {
+    CC_AUTO(cc_stored) record = {0};
+    return commit_one(state, subject, &wanted, &record, err) ||
+           deny(state, subject, &record, "secret.grant", err);
+}
+
 bool cc_secrets_grant_to_rule(const cc_broker *broker, const cc_subject *subject, const char *name,
                               const char *host, cc_error *err) {
-    CC_AUTO(cc_stored) record = {0};
-    return grant_alone(&broker->state, subject, &(wish){.host = host, .reference = name}, &record,
-                       err) ||
-           deny(&broker->state, subject, &record, "secret.grant", err);
+    return grant_alone(&broker->state, subject, (wish){.host = host, .reference = name}, err);
+}
+
+bool cc_secrets_grant_to_tool(const cc_broker *broker, const cc_subject *subject, const char *name,
+                              const char *host, cc_error *err) {
+    return grant_alone(&broker->state, subject,
+                       (wish){.host = host, .reference = name, .for_tools = true}, err);
 }
 
 /* AWS's clients read these. The guest's signature is thrown away, so any secret key will do. */

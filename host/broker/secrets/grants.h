@@ -23,6 +23,11 @@ CC_MUST_USE bool cc_secrets_grant(const cc_broker *broker, const cc_subject *sub
 CC_MUST_USE bool cc_secrets_grant_to_rule(const cc_broker *broker, const cc_subject *subject,
                                           const char *name, const char *host, cc_error *err);
 
+/* The same for a tool server at `host`. Unless the sandbox holds the secret for another reason,
+ * only cc_grants_find() gives it, so the workload's own requests to that host never carry it. */
+CC_MUST_USE bool cc_secrets_grant_to_tool(const cc_broker *broker, const cc_subject *subject,
+                                          const char *name, const char *host, cc_error *err);
+
 /* At claim, for an attested guest. Judges each secret's demands, and sets placeholders and released
  * values in the object `variables`, which the caller sends to that guest and to nothing else.
  * *outcome gets an array of {name, released}. */

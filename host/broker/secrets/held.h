@@ -9,7 +9,7 @@
 typedef struct {
     cc_stored record;
     /* {lineage, placeholder, variables: [], pinned: VERSION or 0, released: [VERSION], revoked,
-     * leases: [] (lease.h)}. It is sealed to the holder and the secret. */
+     * forTools, leases: [] (lease.h)}. It is sealed to the holder and the secret. */
     json_t *grant;
 } cc_held;
 

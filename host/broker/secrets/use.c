@@ -40,6 +40,10 @@ static cc_binding bind_held(const cc_held *held) {
     return binding;
 }
 
+static bool is_for_tools(const cc_held *held) {
+    return cc_member_is_true(held->grant, "forTools");
+}
+
 bool cc_grants_load(const cc_broker *broker, const cc_subject *subject, cc_grants **out,
                     cc_error *err) {
     CC_AUTO(cc_holdings) holdings = {0};
@@ -55,7 +59,8 @@ bool cc_grants_load(const cc_broker *broker, const cc_subject *subject, cc_grant
     for (size_t i = 0; i < holdings.count; i++) {
         const cc_stored *record = &holdings.items[i].record;
         if (!cc_stored_check_intact(record, err) ||
-            !cc_settings_hosts(json_object_get(record->body, "settings"), grants->hosts, err)) {
+            (!is_for_tools(&holdings.items[i]) &&
+             !cc_settings_hosts(json_object_get(record->body, "settings"), grants->hosts, err))) {
             return false;
         }
         grants->bindings[i] = bind_held(&holdings.items[i]);
@@ -86,7 +91,17 @@ static bool binds(const cc_held *held, const char *host, uint16_t port, bool pla
 const cc_binding *cc_grants_bound(const cc_grants *grants, const char *host, uint16_t port,
                                   size_t index) {
     for (size_t i = 0; i < grants->holdings.count; i++) {
-        if (binds(&grants->holdings.items[i], host, port, false) && index-- == 0) {
+        const cc_held *held = &grants->holdings.items[i];
+        if (!is_for_tools(held) && binds(held, host, port, false) && index-- == 0) {
+            return &grants->bindings[i];
+        }
+    }
+    return NULL;
+}
+
+const cc_binding *cc_grants_find(const cc_grants *grants, const char *id) {
+    for (size_t i = 0; i < grants->holdings.count; i++) {
+        if (strcmp(grants->bindings[i].id, id) == 0) {
             return &grants->bindings[i];
         }
     }
@@ -174,10 +189,11 @@ static bool learn_held(const cc_holdings *holdings, bool released_too, json_t *k
     return true;
 }
 
-bool cc_grants_hidden(const cc_grants *grants, json_t **values, cc_error *err) {
+static bool list_values(const cc_grants *grants, bool released_too, json_t **values,
+                        cc_error *err) {
     CC_AUTO(json_t) *known = json_object();
     CC_AUTO(json_t) *list = json_array();
-    if (!learn_held(&grants->holdings, false, known, err)) {
+    if (!learn_held(&grants->holdings, released_too, known, err)) {
         return false;
     }
     for (void *at = json_object_iter(known); at != NULL; at = json_object_iter_next(known, at)) {
@@ -187,6 +203,14 @@ bool cc_grants_hidden(const cc_grants *grants, json_t **values, cc_error *err) {
     }
     *values = CC_MOVE(list);
     return true;
+}
+
+bool cc_grants_hidden(const cc_grants *grants, json_t **values, cc_error *err) {
+    return list_values(grants, false, values, err);
+}
+
+bool cc_grants_values(const cc_grants *grants, json_t **values, cc_error *err) {
+    return list_values(grants, true, values, err);
 }
 
 bool cc_grants_scrub(const cc_grants *grants, const char *text, cc_buffer *out, bool *redacted,

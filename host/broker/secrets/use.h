@@ -41,6 +41,9 @@ CC_DEFINE_DROP(cc_grants, cc_grants_free)
 const cc_binding *cc_grants_bound(const cc_grants *grants, const char *host, uint16_t port,
                                   size_t index);
 
+/* The secret with that id, also if it is held for tool servers alone; or NULL. */
+const cc_binding *cc_grants_find(const cc_grants *grants, const char *id);
+
 /* An array of every bound host pattern, without ports. It is borrowed. */
 const json_t *cc_grants_hosts(const cc_grants *grants);
 
@@ -73,6 +76,9 @@ CC_MUST_USE bool cc_grants_sign(cc_grants *grants, const cc_binding *binding, co
 /* What no reply may show: an array of strings, with every kept version and minted credential of
  * every secret that is not released. Ask after cc_grants_use(), which may mint. */
 CC_MUST_USE bool cc_grants_hidden(const cc_grants *grants, json_t **values, cc_error *err);
+
+/* The same with the released ones too. */
+CC_MUST_USE bool cc_grants_values(const cc_grants *grants, json_t **values, cc_error *err);
 
 /* For the audit log: append the first 8 KiB of `text`, with "[secret NAME]" in place of each value,
  * and set *redacted if there was one. The first knows the sandbox's secrets, released ones too. The
