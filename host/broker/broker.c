@@ -10,6 +10,7 @@
 #include "host/broker/secrets/upgrade.h"
 #include "host/broker/snapshot/snapshots.h"
 #include "host/broker/telemetry/traces.h"
+#include "host/broker/tools/tools.h"
 
 /* Brokers that do not know of each other would end each other's sandboxes. */
 static bool check_alone(const cc_broker *broker, cc_error *err) {
@@ -40,12 +41,14 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_approvals_open(broker, err) &&
            cc_egress_new(broker, cc_config_section(&broker->config, "egress"), &broker->egress,
                          err) &&
+           cc_tools_new(broker, &broker->tools, err) &&
            cc_snapshots_open(broker, &broker->snapshots, err);
 }
 
 void cc_broker_drop(cc_broker *broker) {
     cc_snapshots_free(CC_MOVE(broker->snapshots));
     cc_egress_free(CC_MOVE(broker->egress));
+    cc_tools_free(CC_MOVE(broker->tools));
     cc_approvals_free(CC_MOVE(broker->approvals));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));

@@ -10,6 +10,7 @@
 #include "host/broker/cluster/cluster.h"
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/steward.h"
+#include "host/broker/tools/tools.h"
 #include "host/home/home.h"
 
 #define LARGE_BLOCK (2 << 20)
@@ -107,6 +108,7 @@ static bool run_sandboxes(const cc_daemon_options *options, cc_broker *broker,
                           const sigset_t *stopping, cc_error *err) {
     bool served =
         cc_registry_open(broker, &options->sandboxes, err) && serve(options, broker, stopping, err);
+    cc_tools_stop(broker->tools);
     cc_registry_free(broker->registry);
     broker->registry = NULL;
     return served;

@@ -24,6 +24,9 @@ static const struct {
     {"injection", cc_bench_injection,
      "a request with a secret through the proxy, audited; the floor is the same request, direct"},
 
+    {"gateway", cc_bench_gateway,
+     "a tool call with a secret and a path rule, audited; the floor is the same call, direct"},
+
     {"pooled-start", cc_bench_pooled_start, "the same with a guest from the warm pool"},
 
     {"file-transfer", cc_bench_file_transfer,

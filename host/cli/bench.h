@@ -21,6 +21,7 @@ typedef bool cc_benchmark(const cc_bench *bench, json_t **result, cc_error *err)
 
 cc_benchmark cc_bench_cold_start;
 cc_benchmark cc_bench_injection;
+cc_benchmark cc_bench_gateway;
 cc_benchmark cc_bench_audit_search;
 cc_benchmark cc_bench_pooled_start;
 cc_benchmark cc_bench_idle_memory;

@@ -25,6 +25,8 @@ cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_
     cc_command_receipt, cc_command_kill;
 cc_subcommand cc_command_approval, cc_command_webhook;
 
+cc_subcommand cc_command_tool;
+
 /* A line on standard error, after "cc-sandbox: ", with nothing in it that steers a terminal. */
 __attribute__((format(printf, 1, 2))) void cc_say(const char *format, ...);
 

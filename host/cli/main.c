@@ -30,6 +30,7 @@ static const struct {
     {"policy", cc_command_policy, "say what sandboxes may reach and use"},
     {"approval", cc_command_approval, "show and decide the calls that wait for a person"},
     {"webhook", cc_command_webhook, "have approvals announced to a URL"},
+    {"tool", cc_command_tool, "register the MCP servers that sandboxes may call"},
     {"audit", cc_command_audit, "search and verify the audit log"},
     {"receipt", cc_command_receipt, "get the signed record of a sandbox's session"},
     {"login", cc_command_login, "use a team's broker"},

@@ -26,15 +26,15 @@ static json_t *list_of(json_t *object, const char *key) {
     return json_object_get(object, key);
 }
 
-static bool add_to_list(json_t *object, const char *key, const char *text, const char *what,
-                        cc_error *err) {
+bool cc_add_to_list(json_t *object, const char *key, const char *text, const char *what,
+                    cc_error *err) {
     return cc_append_text(list_of(object, key), text, what, err);
 }
 
 bool cc_add_rule(json_t *object, const char *key, const char *text, const char *what,
                  cc_error *err) {
     json_t *rule = NULL;
-    return text[0] != '{' ? add_to_list(object, key, text, what, err)
+    return text[0] != '{' ? cc_add_to_list(object, key, text, what, err)
                           : cc_json_parse(cc_bytes_of_text(text), what, &rule, err) &&
                                 (json_array_append_new(list_of(object, key), rule) == 0 ||
                                  CC_FAIL_MEMORY(err));
@@ -70,15 +70,15 @@ bool cc_sandbox_option(json_t *sandbox, int option, const char *value, cc_error 
     case CC_OPTION_TOOL:
         return cc_add_rule(own, "tools", value, "--tool", err);
     case CC_OPTION_SECRET:
-        return add_to_list(own, "secrets", value, "--secret", err);
+        return cc_add_to_list(own, "secrets", value, "--secret", err);
     case CC_OPTION_TIMEOUT:
         return cc_set_number(sandbox, "timeout", value, "--timeout", CC_TIMEOUT_MAX_S, err);
     case CC_OPTION_DISK:
         return cc_set_size(own, "diskMB", value, "--disk", err);
     case CC_OPTION_READ_ONLY:
-        return add_to_list(own, "readOnly", value, "--read-only", err);
+        return cc_add_to_list(own, "readOnly", value, "--read-only", err);
     case CC_OPTION_HIDE:
-        return add_to_list(own, "hidden", value, "--hide", err);
+        return cc_add_to_list(own, "hidden", value, "--hide", err);
     case CC_OPTION_THREAD:
         return cc_set_text(own, "thread", value, "--thread", err);
     case CC_OPTION_DUMP:

@@ -62,6 +62,10 @@ CC_MUST_USE bool cc_sandbox_options_finish(json_t *sandbox, cc_error *err);
 CC_MUST_USE bool cc_add_rule(json_t *object, const char *key, const char *text, const char *what,
                              cc_error *err);
 
+/* Adds text that a user typed as `what` to a member that is an array, or is absent. */
+CC_MUST_USE bool cc_add_to_list(json_t *object, const char *key, const char *text, const char *what,
+                                cc_error *err);
+
 /* NAME=VALUE, or a NAME that is set in this process. */
 CC_MUST_USE bool cc_set_variable(json_t *variables, const char *text, cc_error *err);
 

@@ -28,15 +28,6 @@ typedef struct {
     bool authenticated;
 } connection;
 
-static void cc_exchange_drop(cc_exchange *exchange) {
-    cc_http_head_drop(&exchange->request);
-    cc_sandbox_drop(&exchange->sandbox);
-    json_decref(exchange->query);
-    cc_buffer_drop(&exchange->stored_body);
-    cc_buffer_drop(&exchange->reply.headers);
-    cc_buffer_drop(&exchange->reply.content);
-}
-
 static bool read_head(cc_exchange *exchange, cc_deadline deadline, cc_error *err) {
     if (cc_http_head_read(exchange->wire, CC_HTTP_REQUEST, deadline, &exchange->request, err) &&
         cc_http_body_begin(&exchange->request, NULL, &exchange->reader, err)) {

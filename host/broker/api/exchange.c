@@ -3,8 +3,18 @@
 
 #include "common/base64.h"
 #include "common/text.h"
+#include "host/broker/api/reply.h"
 
 #define BUFFERED_BODY_MS 30000
+
+void cc_exchange_drop(cc_exchange *exchange) {
+    cc_http_head_drop(&exchange->request);
+    cc_sandbox_drop(&exchange->sandbox);
+    json_decref(exchange->query);
+    cc_buffer_drop(&exchange->stored_body);
+    cc_buffer_drop(&exchange->reply.headers);
+    cc_buffer_drop(&exchange->reply.content);
+}
 
 cc_subject cc_exchange_subject(const cc_exchange *exchange) {
     return (cc_subject){.tenant = exchange->caller.tenant, .user = exchange->caller.user};

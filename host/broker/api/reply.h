@@ -7,6 +7,8 @@
 /* Keeps a browser from running, or acting with the origin of, what it is shown. */
 #define CC_INERT_POLICY "sandbox; default-src 'none'; frame-ancestors 'none'"
 
+void cc_exchange_drop(cc_exchange *exchange);
+
 unsigned cc_reply_status_of(const cc_exchange *exchange, const cc_error *cause);
 
 /* Replaces an unsent reply with an error, in the form that the request's path calls for. */

@@ -39,6 +39,8 @@ extern const cc_route cc_access_routes[], cc_audit_routes[], cc_envd_routes[], c
     cc_release_routes[], cc_sandbox_routes[], cc_secret_routes[], cc_snapshot_routes[],
     cc_system_routes[], cc_timed_grant_routes[];
 
+extern const cc_route cc_mcp_routes[], cc_tool_routes[];
+
 extern const cc_route cc_approval_routes[];
 extern const cc_route cc_cluster_routes[];
 

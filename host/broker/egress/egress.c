@@ -48,6 +48,10 @@ void cc_egress_free(cc_egress *egress) {
     free(egress);
 }
 
+cc_outside *cc_egress_outside(const cc_egress *egress) {
+    return egress->outside;
+}
+
 static void free_session(cc_egress_session *session) {
     cc_egress *egress = session->egress;
     cc_close(&session->resolver);

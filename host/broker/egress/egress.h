@@ -4,7 +4,10 @@
 #define CC_BROKER_EGRESS_H
 
 #include "host/broker/broker.h"
+#include "host/broker/egress/outside.h"
 #include "host/broker/subject.h"
+
+#define CC_TOOLS_HOST "mcp.sandbox.internal"
 
 typedef struct cc_egress cc_egress;
 
@@ -15,12 +18,17 @@ CC_MUST_USE bool cc_egress_new(const cc_broker *broker, json_t *settings, cc_egr
 /* Cuts every connection, and waits until every guest has been released. */
 void cc_egress_free(cc_egress *egress);
 
+/* For whatever else the broker dials for a sandbox. */
+cc_outside *cc_egress_outside(const cc_egress *egress);
+
 /* A guest, or what stands in for one. */
 typedef struct {
     bool (*open)(void *context, int *stream, cc_error *err); /* An `e` stream. */
     void (*touch)(void *context);                            /* It has used the network. */
     void (*release)(void *context);                          /* The last call. */
     void *context;
+    /* Serves its connection to CC_TOOLS_HOST. If this is NULL, that is a name like any other. */
+    void (*serve_tools)(void *context, cc_wire *client);
 } cc_egress_guest;
 
 /* Has the guest trust its sandbox's CA, then serves it until its streams end. For a claim, a

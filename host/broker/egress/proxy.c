@@ -113,6 +113,15 @@ static void show_denials(cc_connection *connection, opening *first) {
     }
 }
 
+static void serve_tools(cc_connection *connection, opening *first) {
+    const cc_egress_guest *guest = &connection->session->guest;
+    cc_error err;
+    if (read_opening(connection, OPENING_TIMEOUT_MS, first, &err) &&
+        (first->speaks != CC_SPEAKS_TLS || terminate_tls(connection, &first->hello, &err))) {
+        guest->serve_tools(guest->context, &connection->client);
+    }
+}
+
 static bool check_server_name(const cc_connection *connection, const cc_guard *guard,
                               const char *name, bool inspect, cc_error *err) {
     bool by_address = cc_connection_is_by_address(connection);
@@ -249,6 +258,9 @@ void cc_proxy_serve(cc_connection *connection) {
                                    connection->dialled, connection->host, &err);
     if (named && strcmp(connection->host, DENIALS_HOST) == 0) {
         show_denials(connection, &first);
+    } else if (named && session->guest.serve_tools != NULL &&
+               strcmp(connection->host, CC_TOOLS_HOST) == 0) {
+        serve_tools(connection, &first);
     } else if (!named || !listen_to_client(connection, &first, &err) ||
                !admit(connection, &first, &inspect, &err)) {
         cc_connection_hang_up(connection, &err);

@@ -1,6 +1,7 @@
 #include "host/broker/egress/sandbox.h"
 
 #include "host/broker/egress/egress.h"
+#include "host/broker/tools/endpoint.h"
 
 static bool open_stream(void *sandbox, int *stream, cc_error *err) {
     return cc_sandbox_open(sandbox, CC_SERVICE_EGRESS, stream, err);
@@ -14,8 +15,12 @@ static void release(void *sandbox) {
     cc_sandbox_release(sandbox);
 }
 
+static void serve_tools(void *sandbox, cc_wire *client) {
+    cc_tools_serve_inside(sandbox, client);
+}
+
 bool cc_egress_connect(cc_sandbox *sandbox, cc_error *err) {
     cc_subject subject = cc_sandbox_subject(sandbox);
-    cc_egress_guest guest = {open_stream, touch, release, cc_sandbox_retain(sandbox)};
+    cc_egress_guest guest = {open_stream, touch, release, cc_sandbox_retain(sandbox), serve_tools};
     return cc_egress_attach(cc_sandbox_broker(sandbox)->egress, &subject, &guest, err);
 }

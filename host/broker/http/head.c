@@ -240,6 +240,11 @@ void cc_http_remove_hop_fields(cc_http_head *head) {
     }
 }
 
+bool cc_http_has_type(const cc_http_head *head, const char *type) {
+    const char *given = cc_http_get(head, "Content-Type") ?: "";
+    return strcspn(given, "; \t") == strlen(type) && strncasecmp(given, type, strlen(type)) == 0;
+}
+
 bool cc_http_keeps_alive(const cc_http_head *head) {
     return !head->http_1_0 && !cc_http_lists(head, "Connection", "close");
 }

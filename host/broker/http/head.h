@@ -63,6 +63,9 @@ CC_MUST_USE bool cc_http_add(cc_http_head *head, const char *name, const char *v
  * stays. */
 void cc_http_remove_hop_fields(cc_http_head *head);
 
+/* Whether its Content-Type is that media type, with any parameters. */
+bool cc_http_has_type(const cc_http_head *head, const char *type);
+
 /* Whether the sender allows another message on its connection. */
 bool cc_http_keeps_alive(const cc_http_head *head);
 

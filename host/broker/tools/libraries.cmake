@@ -1,1 +1,1 @@
-target_link_libraries(cc_broker PUBLIC pcre2-8 m)
+target_link_libraries(cc_broker PUBLIC curl pcre2-8 m)
