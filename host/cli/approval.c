@@ -39,7 +39,7 @@ bool cc_approval_format(const json_t *approval, const char *newline, cc_buffer *
                         cc_error *err) {
     static const char *const fields[][2] = {
         {"Approval:  ", "id"},       {"State:     ", "state"},     {"Expires:   ", "expiresAt"},
-        {"Decider:   ", "approver"}, {"Reason:    ", "reason"},    {"User:      ", "user"},
+        {"Approver:  ", "approver"}, {"Reason:    ", "reason"},    {"User:      ", "user"},
         {"Thread:    ", "thread"},   {"Sandbox:   ", "sandboxID"}, {"Action:    ", "action"},
     };
     const char *rest =

@@ -7,7 +7,7 @@
 static const char help[] =
     "Usage: cc-sandbox key create [--user NAME] [--label TEXT] [--expires TIME] [--approver]\n"
     "       cc-sandbox key ls\n"
-    "       cc-sandbox key revoke ID\n"
+    "       cc-sandbox key revoke ID [--approver]\n"
     "`create` prints the key alone, and only this once: the broker keeps a digest.\n"
     "\n"
     "  --user NAME     for admins: whose it is (default: yours)\n"
@@ -15,7 +15,7 @@ static const char help[] =
     "  --expires TIME  how long it works, such as 90d, 12h, 30m or 45s (default: until revoked)\n"
     "  --approver      a person's key: it decides approvals, and can start or enter no sandbox. "
     "Only\n"
-    "                  the broker's own user, or another approver key, can make one\n"
+    "                  the broker's own user, or another approver key, can make or revoke one\n"
     "  --tenant NAME   for operators: another tenant than your own\n"
     "  --json\n"
     "\n"

@@ -1,4 +1,4 @@
-"""A request that needs a person: what they see, who may decide, and what an approval is good for."""
+"""A request that needs a person: what they see, who may decide, and what that is good for."""
 import base64
 import contextlib
 import hashlib
@@ -126,7 +126,10 @@ class Requests(ApprovalCase):
             self.assertEqual(self.api("GET", f"/approvals/{approval['id']}", None, headers)[0], 404)
             self.assertEqual(self.api("GET", "/approvals", None, headers), (200, []))
 
-        alice = key("--approver", "--user", "alice")
+        made = json.loads(key("--approver", "--user", "alice", "--json"))
+        alice = made["key"]
+        self.assertEqual(
+            self.api("DELETE", f"/api-keys/{made['id']}", None, {"X-API-Key": agent})[0], 403)
         for method, path, body in [("POST", "/sandboxes", {"templateID": "busybox"}),
                                    ("POST", "/api-keys", {}), ("GET", "/secrets", None),
                                    ("PUT", "/policies/tenant", {"version": 1})]:
@@ -146,6 +149,7 @@ class Requests(ApprovalCase):
         self.assertEqual((self.approvals("expired"), self.server.requests), ([], []))
 
     def test_limits_and_pages(self):
+        self.server = self.internet.http("plain.test")
         self.configure(max_pending_per_sandbox=2, max_pending_per_user=3)
         guest, other = self.start_guest(), self.start_guest()
         for count, sender in enumerate([guest, guest, other], 1):
@@ -156,6 +160,7 @@ class Requests(ApprovalCase):
         self.assert_denied(self.send(other).result(), "3 of this user's are pending")
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
         self.assert_denied(self.send(guest, headers=upgrade).result(), "WebSocket")
+        self.assert_denied(self.send(guest, body=bytes(128 << 20)).result(), "128 MiB at a time")
         page = self.call("GET", "/approvals?limit=2")
         page += self.call("GET", f"/approvals?nextToken={self.reply_headers['X-Next-Token']}")
         self.assertEqual([each["action"][-1] for each in page], ["1", "2", "3"])
@@ -171,6 +176,13 @@ class Requests(ApprovalCase):
         self.assertEqual(response.result().status, 200)
         self.assertEqual(self.server.requests[0].headers["Authorization"],
                          "Bearer the-rotated-value")
+
+        response = self.send(guest)
+        approval = self.await_approval()
+        self.assertEqual(approval["arguments"]["secrets"], [])
+        self.call("POST", "/secrets/KEY", {"cc": {"basic": {"user": "goes-unasked"}}})
+        self.decide(approval)
+        self.assert_denied(response.result(), "changed while it waited")
 
         response = self.send(guest, headers=headers)
         approval = self.await_approval()

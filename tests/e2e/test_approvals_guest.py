@@ -58,8 +58,8 @@ class Guests(NetworkCase):
 
         self.assertEqual(sandbox.control("POST", "/pause", {"memory": False})[0], 204)
         self.assertEqual(sandbox.control("POST", "/connect", {"timeout": 3600})[0], 201)
-        self.assertEqual(sandbox.run(f"{self.post('/free', 'one')}; {self.post('/guarded', 'two')}"),
-                         "result-1\nresult-2\n")
+        both = f"{self.post('/free', 'one')}; {self.post('/guarded', 'two')}"
+        self.assertEqual(sandbox.run(both), "result-1\nresult-2\n")
         self.assertEqual(len(self.server.requests), 2)
 
         sandbox.start(self.post("/guarded")).event("start")

@@ -266,6 +266,10 @@ static bool revoke_key(cc_exchange *exchange, cc_error *err) {
     if (!may_manage(&exchange->caller, &user)) {
         return CC_FAIL(err, CC_ERR_NOT_FOUND, "the key was not found");
     }
+    /* Else an agent could take from its owner the key that stops it. */
+    if (user.approver && !cc_approver_check(&exchange->caller, "revoke an approver key", err)) {
+        return false;
+    }
     CC_AUTO(json_t) *description = json_pack("{s:s, s:s, s:s}", "id", exchange->name, "tenant",
                                              user.tenant, "user", user.user);
     return cc_keys_revoke(database_of(exchange), exchange->name, err) &&

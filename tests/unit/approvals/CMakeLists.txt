@@ -1,0 +1,1 @@
+cc_unit_test(approvals SOURCES approvals.c LIBRARIES cc_broker)
