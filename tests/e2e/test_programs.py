@@ -17,6 +17,7 @@ class Programs(unittest.TestCase):
                 self.assertTrue(all(part.startswith("/") for part in path.split(":")), program)
 
     def test_our_code_in_cc_init_stays_under_8000_lines(self):
-        counts = subprocess.check_output([Path(__file__).parents[2] / "ci/count-trusted"], text=True)
+        script = Path(__file__).resolve().parents[2] / "ci/count-trusted"
+        counts = subprocess.check_output([script], text=True)
         self.assertIn(int(re.search(r"^cc-init .* (\d+) in all", counts, re.M)[1]),
                       range(3000, 8000))
