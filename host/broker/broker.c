@@ -3,6 +3,7 @@
 #include "common/random_hex.h"
 #include "host/broker/approvals/approvals.h"
 #include "host/broker/cluster/cluster.h"
+#include "host/broker/console/console.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/hosts/hosts.h"
 #include "host/broker/kbs/kbs.h"
@@ -29,6 +30,8 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
     return cc_random_hex(broker->run_id, sizeof broker->run_id, err) &&
            cc_traces_new(cc_config_section(&broker->config, "traces"), broker->metrics,
                          &broker->traces, err) &&
+           cc_console_new(cc_config_section(&broker->config, "console"), &broker->endpoint,
+                          &broker->console, err) &&
            cc_state_open(home->text, &broker->state, err) && check_alone(broker, err) &&
            cc_cluster_open(broker, &broker->cluster, err) &&
            cc_secrets_upgrade(&broker->state, err) && cc_renewals_new(&broker->renewals, err) &&
@@ -57,6 +60,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_renewals_free(CC_MOVE(broker->renewals));
     cc_cluster_free(CC_MOVE(broker->cluster));
     cc_state_drop(&broker->state);
+    free(CC_MOVE(broker->console));
     cc_traces_free(CC_MOVE(broker->traces));
     cc_metrics_free(CC_MOVE(broker->metrics));
     cc_endpoint_drop(&broker->endpoint);

@@ -10,6 +10,7 @@
 #include "host/broker/cluster/cluster.h"
 #include "host/broker/images/images.h"
 #include "host/broker/sandbox/steward.h"
+#include "host/broker/stop/enforcer.h"
 #include "host/broker/tools/tools.h"
 #include "host/home/home.h"
 
@@ -68,9 +69,10 @@ static bool serve(const cc_daemon_options *options, const cc_broker *broker,
                   const sigset_t *stopping, cc_error *err) {
     CC_AUTO(cc_server) *server = NULL;
     CC_AUTO(cc_steward) *steward = NULL;
+    CC_AUTO(cc_enforcer) *enforcer = NULL;
     int listener = -1;
     cc_images_tidy(broker);
-    if (!cc_steward_start(broker, &steward, err) ||
+    if (!cc_steward_start(broker, &steward, err) || !cc_enforcer_start(broker, &enforcer, err) ||
         !cc_home_listen(broker->home.text, &listener, err) ||
         !cc_server_start(broker, listener, &server, err)) {
         return false;

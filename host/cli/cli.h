@@ -16,6 +16,7 @@ enum {
 
 /* Each gets its own name as argv[0], and returns the exit status. */
 typedef int cc_subcommand(int argc, char **argv);
+cc_subcommand cc_command_console, cc_command_stop;
 cc_subcommand cc_command_run, cc_command_secret, cc_command_release, cc_command_doctor,
     cc_command_selftest, cc_command_bench, cc_command_broker, cc_command_image, cc_command_pause,
     cc_command_resume, cc_command_fork, cc_command_snapshot, cc_command_policy, cc_command_audit,

@@ -33,6 +33,8 @@ static const struct {
     {"tool", cc_command_tool, "register the MCP servers that sandboxes may call"},
     {"audit", cc_command_audit, "search and verify the audit log"},
     {"receipt", cc_command_receipt, "get the signed record of a sandbox's session"},
+    {"stop", cc_command_stop, "the kill switch: stop a sandbox, thread, user or tenant"},
+    {"console", cc_command_console, "open the console in a browser"},
     {"login", cc_command_login, "use a team's broker"},
     {"logout", cc_command_logout, "go back to the embedded broker"},
     {"tenant", cc_command_tenant, "add tenants, and set their quotas"},

@@ -76,6 +76,8 @@ class Tenancy(TeamCase):
             "secrets": "HERS", "secret": "HERS", "images": "her-image",
             "users": "alice", "user": "alice", "tenants": "acme", "tenant": "acme",
             "api-keys": cls.made("POST", "/api-keys", {"label": MARK})["id"], "releases": "any",
+            "stops": json.loads(cls.home.cli("stop", "thread", f"{MARK}-old", "--tenant", "acme",
+                                             "--json"))["id"],
             "approvals": "any",  # test_approvals.py tries one that exists.
             "webhooks": "any",
             "grants": json.loads(cls.home.cli(
@@ -208,7 +210,7 @@ class Tenancy(TeamCase):
     def test_nothing_is_made_of_hers(self):
         self.assertEqual({template for method, template, _ in routes("member", "admin")
                           if method == "POST" and "{" not in template},
-                         MAKERS | {"/policies/explain"})
+                         MAKERS | {"/stops", "/console/links", "/policies/explain"})
         theirs = self.theirs["sandboxID"]
         for path, body in [
                 *[(path, body) for path in ("/sandboxes", "/v2/sandboxes") for body in (

@@ -5,5 +5,10 @@ const require = createRequire(import.meta.url)
 
 export default [
   require('@eslint/js').configs.recommended,
-  { languageOptions: { globals: require('globals').node } },
+  { files: ['**/*.mjs'], languageOptions: { globals: require('globals').node } },
+  // The console's page, and the test that runs functions in it.
+  {
+    files: ['**/*.js', '**/console.test.mjs'],
+    languageOptions: { globals: require('globals').browser },
+  },
 ]

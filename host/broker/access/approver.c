@@ -32,6 +32,11 @@ static const char *const routes[][2] = {
     {"GET", "/webhooks"},
     {"POST", "/webhooks"},
     {"DELETE", "/webhooks/*"},
+
+    {"GET", "/stops"},
+    {"POST", "/stops"},
+    {"DELETE", "/stops/*"},
+    {"POST", "/console/links"},
 };
 
 bool cc_approver_check(const cc_caller *caller, const char *deed, cc_error *err) {

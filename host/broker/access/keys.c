@@ -111,6 +111,11 @@ bool cc_keys_check_id(cc_database *database, const char *id, cc_caller *out, cc_
     return find_valid(database, VALID_KEY " AND id = $1", id, out, err);
 }
 
+bool cc_keys_confirm(cc_database *database, const cc_caller *caller, cc_error *err) {
+    cc_caller now;
+    return caller->key_id[0] == '\0' || cc_keys_check_id(database, caller->key_id, &now, err);
+}
+
 bool cc_keys_list(cc_database *database, const char *tenant, const char *user, json_t **out,
                   cc_error *err) {
     CC_AUTO(json_t) *rows = NULL;

@@ -21,6 +21,10 @@ CC_MUST_USE bool cc_keys_check(cc_database *database, const char *key, cc_caller
 CC_MUST_USE bool cc_keys_check_id(cc_database *database, const char *id, cc_caller *out,
                                   cc_error *err);
 
+/* In a transaction: that the caller's key, if there is one, still holds. So nothing that a key
+ * began, such as making another, comes after its revocation. */
+CC_MUST_USE bool cc_keys_confirm(cc_database *database, const cc_caller *caller, cc_error *err);
+
 /* The descriptions of a user's keys; with `user` NULL, of the tenant's. */
 CC_MUST_USE bool cc_keys_list(cc_database *database, const char *tenant, const char *user,
                               json_t **out, cc_error *err);

@@ -15,7 +15,8 @@ static cc_database *database_of(const cc_exchange *exchange) {
 }
 
 static bool begin(const cc_exchange *exchange, cc_transaction *transaction, cc_error *err) {
-    return cc_transaction_begin(transaction, database_of(exchange), CC_COMMIT_DURABLE, err);
+    return cc_transaction_begin(transaction, database_of(exchange), CC_COMMIT_DURABLE, err) &&
+           cc_keys_confirm(database_of(exchange), &exchange->caller, err);
 }
 
 /* `change` describes it, and holds no key. */
@@ -33,15 +34,6 @@ static bool commit(const cc_exchange *exchange, cc_transaction *transaction, con
                                             .detail = cc_buffer_text(&detail)},
                           NULL, err) &&
            cc_transaction_commit(transaction, err);
-}
-
-/* The query's `tenant`, or the caller's own. Only an operator knows of others. */
-static bool choose_tenant(const cc_exchange *exchange, const char **out, cc_error *err) {
-    const cc_caller *caller = &exchange->caller;
-    const char *asked = cc_exchange_query(exchange, "tenant");
-    *out = asked == NULL ? caller->tenant : asked;
-    return caller->role == CC_ROLE_OPERATOR || strcmp(*out, caller->tenant) == 0 ||
-           CC_FAIL(err, CC_ERR_NOT_FOUND, "the tenant %s was not found", *out);
 }
 
 /* Whoever manages a user can get that user's rights, so nobody manages a higher role. */
@@ -66,7 +58,7 @@ static bool check_changeable(const cc_caller *caller, const cc_caller *user, cc_
 static bool find_user(const cc_exchange *exchange, const char *name, cc_caller *out,
                       cc_error *err) {
     const char *tenant = NULL;
-    return choose_tenant(exchange, &tenant, err) &&
+    return cc_exchange_tenant(exchange, &tenant, err) &&
            cc_user_find(database_of(exchange), tenant, name, out, err);
 }
 
@@ -124,7 +116,7 @@ static bool change_tenant(cc_exchange *exchange, cc_error *err) {
 static bool list_users(cc_exchange *exchange, cc_error *err) {
     const char *tenant = NULL;
     json_t *users = NULL;
-    return choose_tenant(exchange, &tenant, err) &&
+    return cc_exchange_tenant(exchange, &tenant, err) &&
            cc_users_list(database_of(exchange), tenant, &users, err) &&
            cc_reply_json(exchange, 200, users, err);
 }
@@ -145,7 +137,7 @@ static bool add_user(cc_exchange *exchange, cc_error *err) {
     const char *name = NULL;
     const char *role = "member";
     cc_caller user;
-    if (!choose_tenant(exchange, &tenant, err) || !cc_exchange_json(exchange, &body, err) ||
+    if (!cc_exchange_tenant(exchange, &tenant, err) || !cc_exchange_json(exchange, &body, err) ||
         !cc_json_unpack(body, WHAT, err, "{s:s, s?s !}", "name", &name, "role", &role) ||
         !begin(exchange, &transaction, err)) {
         return false;
@@ -192,7 +184,7 @@ static bool list_keys(cc_exchange *exchange, cc_error *err) {
     const cc_caller *caller = &exchange->caller;
     const char *tenant = NULL;
     json_t *keys = NULL;
-    return choose_tenant(exchange, &tenant, err) &&
+    return cc_exchange_tenant(exchange, &tenant, err) &&
            cc_keys_list(database_of(exchange), tenant,
                         caller->role >= CC_ROLE_ADMIN ? NULL : caller->user, &keys, err) &&
            cc_reply_json(exchange, 200, keys, err);

@@ -69,7 +69,8 @@ static void record(const connection *self, const cc_exchange *exchange, const cc
  * fill the queue, nor an open console the collector. */
 static void describe_span(cc_span *span, const cc_peer *peer, const cc_exchange *exchange,
                           const cc_route *route) {
-    if (route == NULL || exchange->caller.role == CC_ROLE_NONE) {
+    if (route == NULL || exchange->caller.role == CC_ROLE_NONE ||
+        (exchange->console_host[0] != '\0' && strcmp(route->method, "GET") == 0)) {
         cc_span_discard(span);
         return;
     }
@@ -79,7 +80,7 @@ static void describe_span(cc_span *span, const cc_peer *peer, const cc_exchange 
     subject.user = exchange->caller.user;
     cc_span_subject(span, &subject);
     cc_span_http(span, exchange->request.method, route->pattern, exchange->reply.status);
-    cc_span_text(span, "url.scheme", exchange->wire->tls == NULL ? "http" : "https");
+    cc_span_text(span, "url.scheme", exchange->secure ? "https" : "http");
     cc_span_text(span, "client.address", peer->address);
 }
 

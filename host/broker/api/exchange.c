@@ -28,6 +28,21 @@ const char *cc_exchange_query(const cc_exchange *exchange, const char *name) {
     return json_string_value(json_object_get(exchange->query, name));
 }
 
+const char *cc_exchange_bearer(const cc_exchange *exchange) {
+    static const char scheme[] = "Bearer ";
+    const char *value = cc_exchange_header(exchange, "Authorization");
+    return value != NULL && strncasecmp(value, scheme, strlen(scheme)) == 0 ? value + strlen(scheme)
+                                                                            : NULL;
+}
+
+bool cc_exchange_tenant(const cc_exchange *exchange, const char **out, cc_error *err) {
+    const cc_caller *caller = &exchange->caller;
+    const char *asked = cc_exchange_query(exchange, "tenant");
+    *out = asked == NULL ? caller->tenant : asked;
+    return caller->role == CC_ROLE_OPERATOR || strcmp(*out, caller->tenant) == 0 ||
+           CC_FAIL(err, CC_ERR_NOT_FOUND, "the tenant %s was not found", *out);
+}
+
 bool cc_exchange_query_number(const cc_exchange *exchange, const char *name, uint64_t min,
                               uint64_t max, uint64_t *out, cc_error *err) {
     const char *text = cc_exchange_query(exchange, name);

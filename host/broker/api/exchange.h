@@ -29,8 +29,9 @@ typedef struct {
 
     char sandbox_id[CC_SANDBOX_ID_SIZE]; /* As E2b-Sandbox-Id or the Host names it, or "". */
     unsigned port;
-    bool own_origin;     /* The Host is PORT-ID.DOMAIN, not the API's. */
-    bool secure;         /* The client speaks TLS, be it to another broker. */
+    bool own_origin;                          /* The Host is PORT-ID.DOMAIN, not the API's. */
+    bool secure;                              /* The client speaks TLS, be it to another broker. */
+    char console_host[CC_ENDPOINT_TEXT_SIZE]; /* The Host if it is the console's, or "". */
     cc_sandbox *sandbox; /* The server releases it, also if the handler set it. */
 
     /* The rest is the server's. */
@@ -49,6 +50,7 @@ typedef struct {
         } progress;
         unsigned status;
         const char *type;
+        const char *policy; /* A literal to replace CC_INERT_POLICY, or NULL. */
         cc_buffer headers;
         cc_buffer content;
         uint64_t left; /* Of a streamed reply, or CC_LENGTH_UNKNOWN. */
@@ -74,6 +76,10 @@ cc_subject cc_exchange_subject(const cc_exchange *exchange);
 /* Each is NULL if it is absent. A query's field is decoded once, and is UTF-8 without a NUL. */
 const char *cc_exchange_header(const cc_exchange *exchange, const char *name);
 const char *cc_exchange_query(const cc_exchange *exchange, const char *name);
+const char *cc_exchange_bearer(const cc_exchange *exchange);
+
+/* The query's `tenant`, or the caller's own. Only an operator knows of others. */
+CC_MUST_USE bool cc_exchange_tenant(const cc_exchange *exchange, const char **out, cc_error *err);
 
 /* Leaves *out as it is if the field is absent. */
 CC_MUST_USE bool cc_exchange_query_number(const cc_exchange *exchange, const char *name,

@@ -3,11 +3,14 @@
 #include <openssl/crypto.h>
 #include <stdio.h>
 
+#include "common/text.h"
 #include "host/broker/access/accounts.h"
 #include "host/broker/access/approver.h"
 #include "host/broker/access/keys.h"
 #include "host/broker/access/quota.h"
 #include "host/broker/api/target.h"
+#include "host/broker/console/console.h"
+#include "host/broker/console/login.h"
 
 #define ACCESS_TOKEN "X-Access-Token"
 #define TRAFFIC_TOKEN "e2b-traffic-access-token"
@@ -24,15 +27,13 @@ static bool refuse_for(cc_exchange *exchange, unsigned wait_s, cc_error *err) {
 
 /* NULL if there is none. Prometheus can send a key only as a bearer token. */
 static const char *key_of(const cc_exchange *exchange) {
-    static const char scheme[] = "Bearer ";
-    const char *key = cc_exchange_header(exchange, "X-API-Key");
-    const char *other = cc_exchange_header(exchange, "Authorization");
-    return key == NULL && other != NULL && strncasecmp(other, scheme, strlen(scheme)) == 0
-               ? other + strlen(scheme)
-               : key;
+    return cc_exchange_header(exchange, "X-API-Key") ?: cc_exchange_bearer(exchange);
 }
 
 static bool identify(const cc_peer *peer, const char *key, cc_exchange *exchange, cc_error *err) {
+    if (exchange->console_host[0] != '\0') {
+        return cc_console_identify(exchange, err);
+    }
     if (key != NULL) {
         return cc_keys_check(database_of(exchange), key, &exchange->caller, err) ||
                (err->code == CC_ERR_UNTRUSTED && CC_REFUSE(exchange, 401, err, "%s", err->message));
@@ -53,8 +54,10 @@ static bool limit_rate(cc_gate *gate, cc_exchange *exchange, cc_error *err) {
                                         CC_QUOTA_REQUESTS_PER_MINUTE, &per_minute, err)) {
         return false;
     }
+    /* Counted apart, so that a runaway agent cannot keep its user from the kill switch. */
     char name[CC_RATE_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%s/%s", caller->tenant, caller->user);
+    (void)snprintf(name, sizeof name, "%s%c%s", caller->tenant, caller->approver ? '!' : '/',
+                   caller->user);
     unsigned wait_s = cc_rates_spend(&gate->users, name, per_minute, cc_monotonic_ns());
     return wait_s == 0 || (refuse_for(exchange, wait_s, err) &&
                            CC_FAIL(err, CC_ERR_LIMIT,
@@ -157,7 +160,7 @@ static bool enter_port(const cc_peer *peer, cc_exchange *exchange, cc_error *err
 static bool check_transport(const cc_peer *peer, const cc_target *target, cc_exchange *exchange,
                             cc_error *err) {
     const cc_endpoint *endpoint = &exchange->broker->endpoint;
-    if (peer->local || exchange->wire->tls != NULL) {
+    if (peer->local || peer->console_host != NULL || exchange->wire->tls != NULL) {
         return true;
     }
     if (!endpoint->loopback) {
@@ -165,6 +168,7 @@ static bool check_transport(const cc_peer *peer, const cc_target *target, cc_exc
         return CC_FAIL(err, CC_ERR_USAGE, "this address speaks only TLS: use https://");
     }
     return target->own_origin || cc_endpoint_answers_to(endpoint, target->host) ||
+           strcmp(target->host, exchange->broker->console->host) == 0 ||
            CC_REFUSE(exchange, 421, err,
                      "the Host is not this broker's: use its address, or add the name to "
                      "api.names in its configuration");
@@ -177,12 +181,31 @@ static bool check_site(const cc_exchange *exchange, cc_error *err) {
            CC_FAIL(err, CC_ERR_UNTRUSTED, "the API takes no requests from web pages");
 }
 
+/* A listener of `cc-sandbox console` answers to its own name alone, and no other answers to that.
+ */
+static bool note_console(const cc_peer *peer, const char *host, cc_exchange *exchange,
+                         cc_error *err) {
+    bool is_private = cc_console_is_private_host(host);
+    if (peer->console_host != NULL ? strcmp(host, peer->console_host) != 0
+                                   : is_private && !peer->forwarded) {
+        return CC_REFUSE(exchange, 421, err, "use the link that `cc-sandbox console` printed");
+    }
+    if (is_private || strcmp(host, exchange->broker->console->host) == 0) {
+        CC_TEXT_COPY(exchange->console_host, host);
+    }
+    return true;
+}
+
 bool cc_gate_route(const cc_peer *peer, cc_exchange *exchange, const cc_route **route,
                    cc_error *err) {
     cc_target target;
     if (!cc_target_read(&exchange->request, &target, err) ||
-        !check_transport(peer, &target, exchange, err)) {
+        !check_transport(peer, &target, exchange, err) ||
+        !note_console(peer, target.host, exchange, err)) {
         return false;
+    }
+    if (exchange->console_host[0] != '\0') {
+        return cc_console_route(exchange, route, err);
     }
     memcpy(exchange->sandbox_id, target.sandbox_id, sizeof exchange->sandbox_id);
     exchange->port = target.port;
@@ -194,12 +217,21 @@ bool cc_gate_route(const cc_peer *peer, cc_exchange *exchange, const cc_route **
     return cc_routes_find(exchange, target.own_origin, route, err);
 }
 
+static bool admit_user(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange, cc_access access,
+                       cc_error *err) {
+    return identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&
+           check_role(&exchange->caller, access, err);
+}
+
 bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange, const cc_route *route,
                    cc_error *err) {
     if (route == &cc_port_route) {
         return enter_port(peer, exchange, err);
     }
     cc_access access = route->access;
+    if (exchange->console_host[0] != '\0') {
+        return access == CC_ACCESS_ANYONE || admit_user(gate, peer, exchange, access, err);
+    }
     if (access == CC_ACCESS_SIGNED && cc_exchange_query(exchange, "signature") != NULL) {
         return true;
     }
@@ -210,8 +242,7 @@ bool cc_gate_admit(cc_gate *gate, const cc_peer *peer, cc_exchange *exchange, co
         return enter_envd(peer, exchange, err);
     }
     return access == CC_ACCESS_ANYONE ||
-           (identify(peer, key_of(exchange), exchange, err) && limit_rate(gate, exchange, err) &&
-            check_role(&exchange->caller, access, err) &&
+           (admit_user(gate, peer, exchange, access, err) &&
             cc_approver_check_route(&exchange->caller, route->method, route->pattern, err));
 }
 

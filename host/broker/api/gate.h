@@ -12,6 +12,7 @@ typedef struct {
     bool forwarded; /* By another broker, and so never `local`. */
     bool owner;     /* It came to this broker's socket, or to that one's, and so needs no key. */
     bool secure;    /* The client itself speaks TLS. */
+    const char *console_host; /* Set if its listener serves only the console, under that name. */
     char address[INET6_ADDRSTRLEN]; /* Of IPv6, the /64, all of which one client may have. */
 } cc_peer;
 

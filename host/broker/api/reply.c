@@ -125,9 +125,10 @@ static bool format_head(cc_exchange *exchange, cc_buffer *out, cc_error *err) {
            cc_buffer_printf(out, err,
                             "HTTP/1.1 %u %s\r\n"
                             "Cache-Control: no-store\r\n"
-                            "Content-Security-Policy: " CC_INERT_POLICY "\r\n"
+                            "Content-Security-Policy: %s\r\n"
                             "X-Content-Type-Options: nosniff\r\n%s%s%s",
                             status, cc_http_phrase(status),
+                            exchange->reply.policy ?: CC_INERT_POLICY,
                             exchange->reply.closes ? "Connection: close\r\n" : "",
                             is_chunked(exchange) ? "Transfer-Encoding: chunked\r\n" : "",
                             cc_buffer_text(&exchange->reply.headers)) &&

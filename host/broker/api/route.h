@@ -44,6 +44,8 @@ extern const cc_route cc_mcp_routes[], cc_tool_routes[];
 extern const cc_route cc_approval_routes[];
 extern const cc_route cc_cluster_routes[];
 
+extern const cc_route cc_console_routes[], cc_stop_routes[];
+
 /* What a request gets, whatever its path, when it names a sandbox and a port other than envd's. */
 extern const cc_route cc_port_route;
 

@@ -5,11 +5,11 @@
 #include "host/broker/http/url.h"
 
 static const cc_route *const tables[] = {
-    cc_system_routes,      cc_sandbox_routes,  cc_cluster_routes, cc_envd_routes,
-    cc_access_routes,      cc_audit_routes,    cc_host_routes,    cc_image_routes,
-    cc_kbs_routes,         cc_mcp_routes,      cc_tool_routes,    cc_policy_routes,
-    cc_receipt_routes,     cc_release_routes,  cc_secret_routes,  cc_snapshot_routes,
-    cc_timed_grant_routes, cc_approval_routes,
+    cc_system_routes,  cc_console_routes,  cc_stop_routes,        cc_sandbox_routes,
+    cc_cluster_routes, cc_envd_routes,     cc_access_routes,      cc_audit_routes,
+    cc_host_routes,    cc_image_routes,    cc_kbs_routes,         cc_mcp_routes,
+    cc_tool_routes,    cc_policy_routes,   cc_receipt_routes,     cc_release_routes,
+    cc_secret_routes,  cc_snapshot_routes, cc_timed_grant_routes, cc_approval_routes,
 };
 
 const cc_route *cc_routes_at(size_t index) {

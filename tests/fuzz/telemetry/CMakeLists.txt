@@ -1,0 +1,1 @@
+cc_fuzz_target(traceparent SOURCES traceparent.c LIBRARIES cc_broker)

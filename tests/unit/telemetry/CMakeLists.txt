@@ -1,0 +1,1 @@
+cc_unit_test(traces SOURCES traces.c LIBRARIES cc_broker)
