@@ -29,10 +29,10 @@ static dm_request request_for(cc_mapped device, uint32_t flags) {
 
 bool cc_mapper_create(cc_mapped device, const char *target, uint64_t blocks, cc_error *err,
                       const char *format, ...) {
-    bool read_only = strcmp(target, "verity") == 0;
+    bool read_only = device != CC_MAPPED_TAGGED && device != CC_MAPPED_SCRATCH;
     dm_request create = request_for(device, DM_PERSISTENT_DEV_FLAG);
     dm_request resume = request_for(device, 0);
-    dm_request load = request_for(device, read_only ? DM_READONLY_FLAG : DM_SECURE_DATA_FLAG);
+    dm_request load = request_for(device, DM_SECURE_DATA_FLAG | (read_only ? DM_READONLY_FLAG : 0));
     create.header.dev = device; /* The minor number. */
     load.header.target_count = 1;
     load.target.length = blocks * SECTORS_PER_BLOCK;

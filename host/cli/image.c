@@ -16,10 +16,11 @@ static const char help[] =
     "       cc-sandbox image build-base\n"
     "\n"
     "SOURCE is an OCI layout (folder or tar), a `docker save` archive, a root (folder or tar),\n"
-    "- for standard input, or an image in a registry. Hosts can read an imported image: keep\n"
-    "secrets out of it. build-base builds the image base now instead of on first use.\n"
+    "- for standard input, or an image in a registry. Hosts can read an imported image\n"
+    "unless it is private. build-base builds the image base now instead of on first use.\n"
     "\n"
     "  --name NAME          the same as the last argument; by default, from SOURCE\n"
+    "  --private            encrypt it: only attested guests of your tenant get the key\n"
     "  --ref NAME           which image to take from a source that has several\n"
     "  -e, --env NAME=VALUE, --user USER, --workdir PATH\n"
     "                       add to or replace the image's ENV, USER and WORKDIR\n"
@@ -53,9 +54,10 @@ static void print_row(const json_t *image) {
         return;
     }
     bool built_in = json_is_true(json_object_get(image, "builtIn"));
-    (void)printf("%-32s %-12.12s %9.1f MiB  %s\n", name, id + 1,
+    (void)printf("%-32s %-12.12s %9.1f MiB  %s%s\n", name, id + 1,
                  json_number_value(json_object_get(image, "size")) / (1 << 20),
-                 built_in ? "built in" : cc_json_text(image, "importedAt"));
+                 built_in ? "built in" : cc_json_text(image, "importedAt"),
+                 json_is_true(json_object_get(image, "private")) ? ", private" : "");
 }
 
 static bool list(bool as_json, cc_error *err) {

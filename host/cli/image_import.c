@@ -24,6 +24,7 @@ typedef struct {
     const char *name;
     const char *username;
     bool as_json;
+    bool private;
     bool from_registry;
     cc_registry_session registry;
     cc_progress progress;
@@ -82,6 +83,9 @@ static bool take_option(import *self, int option, cc_error *err) {
     case 'p':
         self->registry.plain_http = true;
         return true;
+    case 'P':
+        self->private = true;
+        return true;
     case 'q':
         self->progress.quiet = true;
         return true;
@@ -94,13 +98,19 @@ static bool take_option(import *self, int option, cc_error *err) {
 }
 
 static bool read_arguments(import *self, int argc, char **argv, cc_error *err) {
-    static const struct option known[] = {
-        {"env", required_argument, NULL, 'e'},      {"user", required_argument, NULL, 'u'},
-        {"workdir", required_argument, NULL, 'w'},  {"max-size", required_argument, NULL, 'm'},
-        {"name", required_argument, NULL, 'n'},     {"ref", required_argument, NULL, 'r'},
-        {"username", required_argument, NULL, 'U'}, {"ca-file", required_argument, NULL, 'c'},
-        {"plain-http", no_argument, NULL, 'p'},     {"quiet", no_argument, NULL, 'q'},
-        {"json", no_argument, NULL, 'j'},           {0}};
+    static const struct option known[] = {{"env", required_argument, NULL, 'e'},
+                                          {"user", required_argument, NULL, 'u'},
+                                          {"workdir", required_argument, NULL, 'w'},
+                                          {"max-size", required_argument, NULL, 'm'},
+                                          {"name", required_argument, NULL, 'n'},
+                                          {"ref", required_argument, NULL, 'r'},
+                                          {"username", required_argument, NULL, 'U'},
+                                          {"ca-file", required_argument, NULL, 'c'},
+                                          {"plain-http", no_argument, NULL, 'p'},
+                                          {"quiet", no_argument, NULL, 'q'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"private", no_argument, NULL, 'P'},
+                                          {0}};
     if (!cc_json_pack(&self->conversion.overrides, err, "{s:{}}", "env")) {
         return false;
     }
@@ -223,8 +233,8 @@ static bool send_image(import *self, cc_client *client, const char *path, json_t
     CC_AUTO(json_t) *head = NULL;
     CC_AUTO(cc_buffer) line = {0};
     CC_AUTO(cc_buffer) reply = {0};
-    if (!cc_json_pack(&head, err, "{s:s,s:I,s:O}", "name", self->name, "size",
-                      (json_int_t)status.st_size, "config", config) ||
+    if (!cc_json_pack(&head, err, "{s:s,s:I,s:O,s:b}", "name", self->name, "size",
+                      (json_int_t)status.st_size, "config", config, "private", self->private) ||
         !cc_json_dump(head, JSON_COMPACT, &line, err) || !cc_buffer_printf(&line, err, "\n")) {
         return false;
     }
@@ -278,7 +288,8 @@ bool cc_import_image(int argc, char **argv, cc_error *err) {
         !choose_name(&self, err) || !check_broker(err) || !convert_and_send(&self, &image, err)) {
         return false;
     }
-    cc_progress_say(&self.progress, "imported %s; a host that runs it can read its files",
-                    self.name);
+    cc_progress_say(&self.progress, "imported %s; %s", self.name,
+                    self.private ? "hosts get only its ciphertext"
+                                 : "a host that runs it can read its files (see --private)");
     return self.as_json ? cc_print_json(image, err) : puts(self.name) >= 0;
 }

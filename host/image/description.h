@@ -1,7 +1,8 @@
 /* What is known about an image without reading its file system. Its description is:
  *   {"version": 1, "size": BYTES, "sha256": HEX,
  *    "verity": {"data_blocks": COUNT, "root_hash": HEX, "salt": HEX},
- *    "config": {"env": {NAME: VALUE}, "user": TEXT, "workdir": TEXT}} */
+ *    "config": {"env": {NAME: VALUE}, "user": TEXT, "workdir": TEXT}}
+ * That of a private image also has "cipher". */
 #ifndef CC_IMAGE_DESCRIPTION_H
 #define CC_IMAGE_DESCRIPTION_H
 

@@ -8,7 +8,7 @@
 #include "host/image/tool.h"
 #include "host/link/vm.h"
 
-/* The image is public and the root hash is what is trusted, so a constant salt loses nothing. */
+/* Hosts see all that is hashed, and the root hash is what is trusted: a salt would add nothing. */
 #define SALT "0000000000000000000000000000000000000000000000000000000000000000"
 #define HASH_LABEL "Root hash:"
 #define HASH_DIGITS 64
@@ -50,20 +50,23 @@ static bool append_tree(const char *path, off_t size, char root_hash[HASH_DIGITS
            CC_FAIL(err, CC_ERR_SYSTEM, "veritysetup failed: %s", cc_buffer_text(&output));
 }
 
+bool cc_image_size_check(int64_t size, cc_error *err) {
+    return (size > 0 && size % CC_IMAGE_BLOCK_SIZE == 0) ||
+           CC_FAIL(err, CC_ERR_MALFORMED,
+                   "an image is one or more blocks of %d bytes, and this has %jd bytes",
+                   CC_IMAGE_BLOCK_SIZE, (intmax_t)size);
+}
+
 bool cc_image_seal(const char *path, json_t *config, json_t **description, cc_error *err) {
     struct stat status;
     CC_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) != 0) {
         return CC_FAIL_ERRNO(err, "cannot open %s", path);
     }
-    if (status.st_size == 0 || status.st_size % CC_IMAGE_BLOCK_SIZE != 0) {
-        return CC_FAIL(err, CC_ERR_MALFORMED,
-                       "an image is one or more blocks of %d bytes, and this has %jd bytes",
-                       CC_IMAGE_BLOCK_SIZE, (intmax_t)status.st_size);
-    }
     char root_hash[HASH_DIGITS + 1] = "";
     cc_vm_file file;
-    if (!append_tree(path, status.st_size, root_hash, err) ||
+    if (!cc_image_size_check(status.st_size, err) ||
+        !append_tree(path, status.st_size, root_hash, err) ||
         !cc_vm_file_describe_fd(fd, &file, err)) {
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -13,6 +14,8 @@
 
 #define DEFAULT_LIMIT_MIB 8192
 #define IDLE_MS 60000
+#define TURN_WAIT_MS 15000
+#define TURN_POLL_MS 20
 #define REHASH_MAX ((uint64_t)16 << 20) /* A larger file would delay each launch noticeably. */
 /* It lets a QEMU of another user open its descriptor again; the folder is private. */
 #define FILE_MODE 0444
@@ -70,9 +73,19 @@ static bool is_before(struct timespec a, struct timespec b) {
     return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
 }
 
-/* Returns the size of all files, and names the one that was used longest ago. */
-static uint64_t survey(DIR *folder, char oldest[NAME_SIZE]) {
-    uint64_t total = 0;
+/* A launcher holds a shared lock on each file that it uses. Removing one would free no space. */
+static bool is_in_use(DIR *folder, const char *name) {
+    CC_AUTO_CLOSE int fd = openat(dirfd(folder), name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+typedef struct {
+    uint64_t in_use, idle;  /* Bytes. */
+    char oldest[NAME_SIZE]; /* The idle file that was used longest ago. */
+} contents;
+
+static contents survey(DIR *folder) {
+    contents found = {0};
     struct timespec oldest_use = {0};
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
@@ -81,13 +94,27 @@ static uint64_t survey(DIR *folder, char oldest[NAME_SIZE]) {
             fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
             continue;
         }
-        if (total == 0 || is_before(status.st_mtim, oldest_use)) {
-            oldest_use = status.st_mtim;
-            memcpy(oldest, entry->d_name, NAME_SIZE);
+        if (is_in_use(folder, entry->d_name)) {
+            found.in_use += (uint64_t)status.st_size;
+            continue;
         }
-        total += (uint64_t)status.st_size;
+        if (found.oldest[0] == '\0' || is_before(status.st_mtim, oldest_use)) {
+            oldest_use = status.st_mtim;
+            memcpy(found.oldest, entry->d_name, NAME_SIZE);
+        }
+        found.idle += (uint64_t)status.st_size;
     }
-    return total;
+    return found;
+}
+
+/* Removes nothing unless that can leave at most `allowed` bytes. */
+static bool shrink(DIR *folder, uint64_t allowed) {
+    contents found = survey(folder);
+    while (found.in_use <= allowed && found.in_use + found.idle > allowed &&
+           unlinkat(dirfd(folder), found.oldest, 0) == 0) {
+        found = survey(folder);
+    }
+    return found.in_use + found.idle <= allowed;
 }
 
 /* A file that cannot be kept still serves this launch, so failure is not an error. */
@@ -98,13 +125,8 @@ static void keep(const cc_file_cache *cache, int fd, uint64_t size, const char *
         return;
     }
     (void)unlink(path); /* A damaged copy, or that of a launcher that raced with this one. */
-    char oldest[NAME_SIZE] = "";
-    while (survey(folder, oldest) > cache->limit - size) {
-        if (unlinkat(dirfd(folder), oldest, 0) != 0) {
-            return;
-        }
-    }
-    if (!cc_file_link(fd, path) && !cc_file_copy(fd, size, path)) {
+    if (shrink(folder, cache->limit - size) && !cc_file_link(fd, path) &&
+        !cc_file_copy(fd, size, path)) {
         (void)unlink(path);
     }
 }
@@ -131,9 +153,43 @@ static bool fetch(const cc_file_cache *cache, const cc_vm_file *file, const char
         !cc_link_fetch_file(link_in, link_out, file, draft, IDLE_MS, err)) {
         return false;
     }
-    keep(cache, draft, file->size, path);
     *out = open(path_of(draft).text, O_RDONLY | O_CLOEXEC);
-    return *out >= 0 || CC_FAIL_ERRNO(err, "cannot open it again through /proc");
+    if (*out < 0) {
+        return CC_FAIL_ERRNO(err, "cannot open it again through /proc");
+    }
+    (void)flock(*out, LOCK_SH);
+    keep(cache, draft, file->size, path);
+    return true;
+}
+
+static bool use_kept(const cc_vm_file *file, const char *path, int *out) {
+    CC_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0 || !is_intact(fd, file)) {
+        return false;
+    }
+    (void)flock(fd, LOCK_SH);
+    (void)futimens(fd, NULL);
+    *out = CC_MOVE_FD(fd);
+    return true;
+}
+
+/* Launchers that lack the same file take turns, so that it crosses the network once. The turn is a
+ * lock on one byte, chosen by the digest, and lasts until the result is closed. It only saves work,
+ * so nobody waits for long behind a launcher whose link has stalled. */
+static int take_turn(const cc_file_cache *cache, const cc_vm_file *file) {
+    cc_path path;
+    cc_error ignored;
+    uint32_t byte = 0;
+    memcpy(&byte, file->sha256, sizeof byte);
+    struct flock turn = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    int fd = cc_path_format(&path, &ignored, "%s.lock", cache->folder.text)
+                 ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+                 : -1;
+    cc_deadline end = cc_deadline_in(TURN_WAIT_MS);
+    while (fcntl(fd, F_OFD_SETLK, &turn) != 0 && errno == EAGAIN && cc_deadline_left_ms(end) > 0) {
+        (void)poll(NULL, 0, TURN_POLL_MS);
+    }
+    return fd;
 }
 
 bool cc_file_cache_get(const cc_file_cache *cache, const cc_vm_file *file, int link_in,
@@ -144,11 +200,10 @@ bool cc_file_cache_get(const cc_file_cache *cache, const cc_vm_file *file, int l
                         cc_hex_encode(CC_BYTES_OF(file->sha256), name))) {
         return false;
     }
-    CC_AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    if (fd < 0 || !is_intact(fd, file)) {
-        return fetch(cache, file, path.text, link_in, link_out, out, err);
+    if (use_kept(file, path.text, out)) {
+        return true;
     }
-    (void)futimens(fd, NULL);
-    *out = CC_MOVE_FD(fd);
-    return true;
+    CC_AUTO_CLOSE int turn = file->size <= cache->limit ? take_turn(cache, file) : -1;
+    return use_kept(file, path.text, out) ||
+           fetch(cache, file, path.text, link_in, link_out, out, err);
 }

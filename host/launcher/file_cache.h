@@ -1,5 +1,5 @@
 /* Guest files kept by SHA-256, shared by all launchers of one user. Only checked bytes enter, a
- * file of the wrong size is never used, and one that is open stays usable when it is evicted. */
+ * file of the wrong size is never used, and one that is open is not evicted. */
 #ifndef CC_HOST_LAUNCHER_FILE_CACHE_H
 #define CC_HOST_LAUNCHER_FILE_CACHE_H
 

@@ -1,12 +1,10 @@
 #include "host/broker/audit/chain.h"
 
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/clock.h"
-#include "common/text.h"
 
 #define BATCH 500
 
@@ -14,19 +12,9 @@
 static const char *const columns[] = {"time_ms", "ends", "tenant_id",       "user_id", "thread_id",
                                       "sandbox", "tool", "policy_decision", "host"};
 
-/* SHA-256 of the previous hash in hex (nothing for the first), a line feed, and the record. */
 static bool advance(cc_chain_link *link, const char *record, cc_error *err) {
-    CC_AUTO(cc_buffer) text = {0};
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    if (!cc_buffer_printf(&text, err, "%s\n%s", link->hash, record)) {
-        return false;
-    }
-    if (SHA256(text.data, text.len, digest) == NULL) {
-        return CC_FAIL_MEMORY(err);
-    }
     link->event_id++;
-    (void)cc_hex_encode(CC_BYTES_OF(digest), link->hash);
-    return true;
+    return cc_hash_chain_advance(link->hash, record, err);
 }
 
 static json_t *column_of(const json_t *record, const char *name) {

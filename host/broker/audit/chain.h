@@ -2,15 +2,15 @@
 #ifndef CC_BROKER_AUDIT_CHAIN_H
 #define CC_BROKER_AUDIT_CHAIN_H
 
+#include "common/hash_chain.h"
 #include "host/broker/state/database.h"
 
 #define CC_AUDIT_VERSION 1
-#define CC_AUDIT_HASH_SIZE 65 /* In hex. */
 
 /* A place in the chain. {0} is the one before the first event. */
 typedef struct {
     int64_t event_id;
-    char hash[CC_AUDIT_HASH_SIZE];
+    char hash[CC_CHAIN_HASH_SIZE];
 } cc_chain_link;
 
 /* Within a transaction. Gives `record` its version, event_id and time_ms. */

@@ -1,20 +1,17 @@
 #include "host/broker/audit/checkpoint.h"
 
 #include <inttypes.h>
-#include <openssl/err.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/statement.h"
 #include "common/text.h"
 #include "host/broker/audit/chain.h"
 
 #define FILE_NAME "audit.checkpoint"
 #define FILE_MAX 4096
-#define SIGNATURE_SIZE 64
 
-/* The label keeps this apart from the certificates that the same key signs, which start with 0x30.
- */
 static bool statement(const cc_chain_link *link, const char *time, cc_buffer *out, cc_error *err) {
     return cc_buffer_printf(out, err, "cc-sandbox audit checkpoint v1\n%" PRId64 "\n%s\n%s\n",
                             link->event_id, link->hash, time);
@@ -26,14 +23,9 @@ static bool sign(const cc_broker *broker, const cc_chain_link *link, json_t **ou
     if (!statement(link, cc_time_format(time(NULL), now), &text, err)) {
         return false;
     }
-    uint8_t signature[SIGNATURE_SIZE];
-    size_t len = sizeof signature;
-    CC_AUTO(EVP_MD_CTX) *context = EVP_MD_CTX_new();
-    if (context == NULL || EVP_DigestSignInit(context, NULL, NULL, NULL, broker->state.ca) != 1 ||
-        EVP_DigestSign(context, signature, &len, text.data, text.len) != 1) {
-        return CC_FAIL_OPENSSL(err, CC_ERR_INTERNAL, "cannot sign a checkpoint");
-    }
-    return cc_json_pack(out, err, "{s:i, s:I, s:s, s:s, s:o, s:o}", "version", CC_AUDIT_VERSION,
+    uint8_t signature[CC_STATEMENT_SIGNATURE_SIZE];
+    return cc_statement_sign(broker->state.ca, cc_buffer_bytes(&text), signature, err) &&
+           cc_json_pack(out, err, "{s:i, s:I, s:s, s:s, s:o, s:o}", "version", CC_AUDIT_VERSION,
                         "event_id", (json_int_t)link->event_id, "hash", link->hash, "time", now,
                         "key", cc_json_hex(CC_BYTES_OF(broker->ca)), "signature",
                         cc_json_hex(CC_BYTES_OF(signature)));
@@ -44,16 +36,15 @@ static bool open_checkpoint(const cc_broker *broker, const json_t *checkpoint, c
                             cc_error *err) {
     cc_chain_link link = {.event_id = cc_json_integer(checkpoint, "event_id")};
     (void)snprintf(link.hash, sizeof link.hash, "%s", cc_json_text(checkpoint, "hash"));
-    uint8_t signature[SIGNATURE_SIZE];
+    uint8_t signature[CC_STATEMENT_SIGNATURE_SIZE];
+    cc_public_key key;
     CC_AUTO(cc_buffer) text = {0};
-    CC_AUTO(EVP_MD_CTX) *context = EVP_MD_CTX_new();
     if (cc_json_integer(checkpoint, "version") != CC_AUDIT_VERSION ||
         !cc_hex_decode_exact(cc_json_text(checkpoint, "signature"), "signature", sizeof signature,
                              signature, err) ||
-        !statement(&link, cc_json_text(checkpoint, "time"), &text, err) || context == NULL ||
-        EVP_DigestVerifyInit(context, NULL, NULL, NULL, broker->state.ca) != 1 ||
-        EVP_DigestVerify(context, signature, sizeof signature, text.data, text.len) != 1) {
-        ERR_clear_error();
+        !statement(&link, cc_json_text(checkpoint, "time"), &text, err) ||
+        !cc_key_public(broker->state.ca, &key, err) ||
+        !cc_statement_is_signed(&key, cc_buffer_bytes(&text), signature)) {
         return CC_FAIL(err, CC_ERR_UNTRUSTED,
                        "the checkpoint of event %" PRId64 " is not one that this broker signed",
                        link.event_id);

@@ -7,6 +7,7 @@
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/images/built_in.h"
+#include "host/broker/images/private.h"
 #include "host/broker/images/shared.h"
 #include "host/broker/images/store.h"
 #include "host/image/seal.h"
@@ -20,8 +21,9 @@
 static bool present(const char *name, json_t *description, json_t **out, cc_error *err) {
     char id[CC_IMAGE_ID_SIZE];
     return cc_image_id(description, id, err) &&
-           cc_json_pack(out, err, "{s:s,s:b,s:b,s:s,s:O,s:O,s:O,s:O}", "name", name, "builtIn",
-                        cc_image_is_built_in(name), "ready", true, "id", id, "size",
+           cc_json_pack(out, err, "{s:s,s:b,s:b,s:b,s:s,s:O,s:O,s:O,s:O}", "name", name, "builtIn",
+                        cc_image_is_built_in(name), "ready", true, "private",
+                        cc_image_is_private(description), "id", id, "size",
                         json_object_get(description, "size"), "sha256",
                         json_object_get(description, "sha256"), "rootHash",
                         json_object_get(json_object_get(description, "verity"), "root_hash"),
@@ -138,12 +140,14 @@ static bool remove_name(cc_exchange *exchange, cc_error *err) {
     return cc_reply_nothing(exchange, err);
 }
 
-/* An upload's body is a line of JSON, {"name", "size", "config"}, and then `size` bytes. */
+/* An upload is a line of JSON, {"name", "size", "config", "private"?}, and then `size` bytes. */
 typedef struct {
     json_t *head;
     const char *name;
     json_int_t size;
     json_t *config;
+    int private;
+    cc_image_cipher cipher;
     cc_bytes piece; /* Read, and not used yet. */
     cc_image_draft draft;
     int fd;
@@ -151,6 +155,7 @@ typedef struct {
 
 static void upload_drop(upload *self) {
     json_decref(self->head);
+    cc_image_cipher_drop(&self->cipher);
     cc_image_draft_drop(&self->draft);
     cc_close(&self->fd);
 }
@@ -175,12 +180,14 @@ static bool read_head(cc_exchange *exchange, upload *self, cc_error *err) {
     }
     const char *what = "the upload's first line";
     return cc_json_parse(cc_buffer_bytes(&line), what, &self->head, err) &&
-           cc_json_unpack(self->head, what, err, "{s:s,s:I,s:o!}", "name", &self->name, "size",
-                          &self->size, "config", &self->config) &&
+           cc_json_unpack(self->head, what, err, "{s:s,s:I,s:o,s?b!}", "name", &self->name, "size",
+                          &self->size, "config", &self->config, "private", &self->private) &&
            cc_image_name_check(self->name, err) && cc_image_config_check(self->config, err) &&
            ((self->size > 0 && (uint64_t)self->size <= CC_IMAGE_SIZE_MAX) ||
             CC_REFUSE(exchange, 413, err, "an image has from 1 byte to %" PRIu64 " GiB",
-                      CC_IMAGE_SIZE_MAX >> 30));
+                      CC_IMAGE_SIZE_MAX >> 30)) &&
+           cc_image_size_check(self->size, err) &&
+           (!self->private || cc_image_cipher_begin(&self->cipher, err));
 }
 
 /* For a transaction in which the upload's size is already counted. */
@@ -222,7 +229,8 @@ static bool receive(cc_exchange *exchange, upload *self, cc_error *err) {
         if (received > (uint64_t)self->size) {
             break;
         }
-        if (!cc_io_write_all(self->fd, self->piece, CC_NEVER, err) ||
+        if (!(self->private ? cc_image_cipher_write(&self->cipher, self->fd, self->piece, err)
+                            : cc_io_write_all(self->fd, self->piece, CC_NEVER, err)) ||
             !cc_exchange_read(exchange, &self->piece, err)) {
             return false;
         }
@@ -240,6 +248,7 @@ static bool store(cc_exchange *exchange, cc_error *err) {
     if (!read_head(exchange, &self, err) || !reserve(exchange, &self, err) ||
         !receive(exchange, &self, err) ||
         !cc_image_seal(self.draft.path.text, self.config, &description, err) ||
+        (self.private && !cc_image_mark_private(description, err)) ||
         !cc_image_id(description, id, err) ||
         !cc_image_share(broker, id, self.draft.path.text, err)) {
         return false;
@@ -251,6 +260,8 @@ static bool store(cc_exchange *exchange, cc_error *err) {
            check_allowed(exchange, self.name, err) &&
            audit(exchange, "image.import", self.name, id, err) &&
            cc_image_store_add(broker, &record, &self.draft, err) &&
+           (!self.private ||
+            cc_image_keep_key(&broker->state, record.tenant, id, &self.cipher, err)) &&
            cc_transaction_commit(&transaction, err) && reply_with(exchange, 201, self.name, err);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/broker/guest/scratch.h"
+#include "host/broker/images/private.h"
 
 static void use_file(cc_blueprint *blueprint, cc_vm_role role, const cc_release_file *file) {
     blueprint->paths[role] = file->path;
@@ -34,7 +35,9 @@ static bool use_image(cc_blueprint *blueprint, const cc_broker *broker, const cc
     }
     blueprint->paths[CC_VM_ROOT] = image->path;
     blueprint->vm.files[CC_VM_ROOT] = image->file;
-    return true;
+    json_t *root = NULL;
+    return cc_image_root_disk(&broker->state, spec->tenant, image, &root, err) &&
+           cc_json_pack(&blueprint->disks, err, "{s:o}", "root", root);
 }
 
 static bool use_scratch(cc_blueprint *blueprint, uint32_t asked_mib, cc_error *err) {
@@ -42,8 +45,7 @@ static bool use_scratch(cc_blueprint *blueprint, uint32_t asked_mib, cc_error *e
     CC_AUTO(json_t) *scratch = NULL;
     return cc_scratch_size(vm->memory_mib, asked_mib, &vm->scratch_mib, err) &&
            cc_scratch_describe(vm->memory_mib, vm->scratch_mib, &scratch, err) &&
-           cc_json_pack(&blueprint->disks, err, "{s:O, s:O}", "root", blueprint->image.verity,
-                        "scratch", scratch);
+           (json_object_set(blueprint->disks, "scratch", scratch) == 0 || CC_FAIL_MEMORY(err));
 }
 
 bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker, const cc_spec *spec,

@@ -14,7 +14,7 @@ typedef struct {
     cc_vm vm;
     cc_path paths[CC_VM_FILE_COUNT];
     cc_image image;
-    json_t *disks; /* The session's: that, and the empty scratch disk. */
+    json_t *disks; /* The session's: that, with any key, and the empty scratch disk. */
 } cc_blueprint;
 
 CC_MUST_USE bool cc_blueprint_make(cc_blueprint *blueprint, const cc_broker *broker,

@@ -48,7 +48,8 @@ static size_t size_of_kind(const cc_warm_pool *pool) {
     return pool->fleet->settings.pool_size > 0 ? pool->fleet->settings.pool_size : 1;
 }
 
-/* A guest holds nothing of a tenant's, and an image's id covers all that is in it. */
+/* A guest holds nothing of a tenant's but its image, whose id covers all that is in it. A private
+ * image's id is that of one import by one tenant. */
 static bool same_kind(const json_t *left, const json_t *right) {
     return json_equal(json_object_get(left, "image_id"), json_object_get(right, "image_id")) &&
            json_equal(json_object_get(json_object_get(left, "request"), "cc"),

@@ -14,3 +14,6 @@ CREATE TABLE receipt_attestations (launch_id TEXT NOT NULL, event_id INTEGER NOT
 CREATE TABLE receipt_collateral (sha256 TEXT PRIMARY KEY, base64 TEXT NOT NULL) STRICT;
 
 CREATE INDEX audit_in_receipt_order ON audit (sandbox, event_id) WHERE sandbox IS NOT NULL;
+
+-- The key of a private image.
+ALTER TABLE images ADD COLUMN sealed TEXT;
