@@ -8,6 +8,7 @@ Usage: hostile_host.py OPTIONS_AS_JSON LAUNCHER...
     boot         {role: path}: boot that file instead
     host_data    true: change one bit of it
     hide_root    true: leave the simulator's root and collateral out of the reply
+    hide_collateral  true: leave out only the collateral
     record       a file for every byte that crosses the link, each way
     port         "silent", or hex: what the broker gets in place of the guest's bytes
     corrupt_at   change one bit of the guest's bytes at this offset
@@ -79,6 +80,10 @@ def launch(to_launcher, from_launcher):
         if kind == STARTED and OPTIONS.get("hide_root"):
             payload = json.dumps({**{key: value for key, value in json.loads(payload).items()
                                      if key != "simulation"}, "accel": "kvm"}).encode()
+        if kind == STARTED and OPTIONS.get("hide_collateral"):
+            started = json.loads(payload)
+            started["simulation"]["collateral"] = []
+            payload = json.dumps(started).encode()
         write(1, frame(kind, payload))
         if kind != NEED:
             return

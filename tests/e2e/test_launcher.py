@@ -181,6 +181,22 @@ class Cache(LauncherTest):
             self.assertEqual(self.asked_for(root=bytes(2 << 20)), ["root"], "too large to keep")
         self.assertLessEqual(sum(path.stat().st_size for path in self.cache.iterdir()), 1 << 20)
 
+    def test_a_file_in_use_is_not_evicted(self):
+        self.env["CC_CACHE_LIMIT_MIB"] = "1"
+        a, b = (letter * 600 * 1024 for letter in (b"a", b"b"))
+        for _ in "fetched", "found":
+            running = self.launch({**guest_files(), "kernel": b"kernel", "root": a})
+            self.assertEqual(self.asked_for(root=b), ["root"])
+            self.assertEqual(running.finish(), (0, ""))
+            self.assertEqual(self.asked_for(root=a), [])
+        self.assertEqual([self.asked_for(root=b) for _ in range(2)], [["root"], []])
+
+    def test_launchers_that_lack_the_same_file_fetch_it_once(self):
+        self.asked_for()
+        with ThreadPoolExecutor(4) as pool:
+            asked = pool.map(lambda _: self.asked_for(root=bytes(8 << 20)), range(4))
+        self.assertEqual(sum(asked, []), ["root"])
+
     def test_launchers_that_race_and_evict_each_others_files(self):
         self.env["CC_CACHE_LIMIT_MIB"] = "1"
         self.asked_for()

@@ -1,0 +1,1 @@
+cc_fuzz_target(receipt SOURCES fuzz_receipt.c LIBRARIES cc_receipt)

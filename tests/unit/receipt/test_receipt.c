@@ -1,0 +1,229 @@
+/* Receipts that no broker can issue today: of a session long ago, and with chosen records.
+ * tests/e2e/test_receipts.py has the real ones. */
+#include "attestation/core/policy.h"
+#include "attestation/receipt/boot.h"
+#include "attestation/receipt/check.h"
+#include "attestation/receipt/collateral.h"
+#include "attestation/receipt/envelope.h"
+#include "attestation/receipt/summary.h"
+#include "attestation/simulator/sim_tdx.h"
+#include "tests/unit/unit.h"
+
+#define DAY ((time_t)24 * 3600)
+
+static cc_error err;
+static cc_sim_tdx *platform;
+static EVP_PKEY *key;
+static cc_policy *policy;
+static const cc_release_set no_releases;
+static cc_receipt_trust trust = {.releases = &no_releases, .allow_simulated = true};
+
+static int set_up(void **state) {
+    (void)state;
+    ASSERT_OK(cc_sim_tdx_open(NULL, &platform, &err) && cc_key_generate(&key, &err) &&
+              cc_key_public(key, &trust.broker_key, &err) && cc_policy_new(&policy, &err));
+    trust.policy = policy;
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    cc_sim_tdx_free(platform);
+    EVP_PKEY_free(key);
+    cc_policy_free(policy);
+    return 0;
+}
+
+typedef struct {
+    time_t at;
+    cc_sim_tdx_publication publication; /* It lasts 30 days. */
+    bool debug;
+    bool rtmr3_extended;
+} session;
+
+static void write_collateral(cc_receipt_writer *writer, const cc_buffer *bytes, json_t *digests) {
+    CC_AUTO(cc_pool) *pool = NULL;
+    CC_AUTO(json_t) *items = json_object();
+    ASSERT_OK(cc_pool_new(&pool, &err) && cc_pool_add(pool, cc_buffer_bytes(bytes), &err) &&
+              cc_receipt_collateral_export(pool, items, digests, &err));
+    const char *digest = NULL;
+    json_t *item = NULL;
+    json_object_foreach (items, digest, item) {
+        ASSERT_OK(cc_receipt_write(
+            writer, json_pack("{s:s, s:O}", "type", "collateral", "base64", item), &err));
+    }
+}
+
+static void make_quote(const session *self, cc_buffer *quote) {
+    static const uint8_t exporter[CC_EXPORTER_SIZE];
+    static const cc_challenge challenge;
+    static const cc_public_key guest_key;
+    cc_tdx_body body = cc_sim_tdx_default_body();
+    body.td_attributes |= self->debug ? CC_TDX_ATTRIBUTE_DEBUG : 0;
+    body.rtmr[3][0] = self->rtmr3_extended;
+    ASSERT_OK(cc_binding_of_launch(&trust.broker_key, challenge.launch_id, CC_BINDING_TDX_SIZE,
+                                   body.mr_config_id, &err) &&
+              cc_binding_of_connection(exporter, &challenge, &guest_key, body.report_data, &err) &&
+              cc_sim_tdx_quote(platform, NULL, &body, quote, &err));
+}
+
+static void write_boot(cc_receipt_writer *writer, const session *self) {
+    CC_AUTO(cc_buffer) quote = {0};
+    CC_AUTO(cc_buffer) root = {0};
+    CC_AUTO(cc_buffer) published = {0};
+    CC_AUTO(json_t) *collateral = json_array();
+    CC_AUTO(json_t) *roots = json_array();
+    json_t *line = NULL;
+    make_quote(self, &quote);
+    ASSERT_OK(cc_sim_tdx_root(platform, &root, &err) &&
+              cc_sim_tdx_collateral(platform, &self->publication, &published, &err) &&
+              cc_receipt_boot_write(&(cc_receipt_boot){.tee = CC_TEE_SIM_TDX, .release = "r"},
+                                    &line, &err) &&
+              cc_receipt_write(writer, line, &err));
+    write_collateral(writer, &root, roots);
+    write_collateral(writer, &published, collateral);
+    cc_receipt_attestation attestation = {.time_ms = self->at * 1000,
+                                          .evidence = cc_buffer_bytes(&quote),
+                                          .collateral = collateral,
+                                          .roots = roots};
+    ASSERT_OK(cc_receipt_attestation_write(&attestation, &line, &err) &&
+              cc_receipt_write(writer, line, &err));
+}
+
+static void write_claim(cc_receipt_writer *writer, time_t at) {
+    static const uint8_t launch_id[CC_LAUNCH_ID_SIZE];
+    cc_launch_detail launch = cc_detail_of_launch(launch_id);
+    CC_AUTO(cc_buffer) text = {0};
+    CC_AUTO(cc_receipt_summary) summary = {0};
+    CC_AUTO(json_t) *record = NULL;
+    CC_AUTO(json_t) *closing = NULL;
+    ASSERT_OK(cc_buffer_printf(&text, &err,
+                               "{\"event_id\":1,\"time_ms\":%lld000,\"sandbox\":\"s\","
+                               "\"tenant_id\":\"t\",\"tool\":\"guest.claim\","
+                               "\"policy_decision\":\"allow\",\"detail\":\"%s\"}",
+                               (long long)at, launch.text) &&
+              cc_receipt_summary_add(&summary, cc_buffer_text(&text), &record, &err) &&
+              cc_receipt_write(writer,
+                               json_pack("{s:s, s:s, s:s}", "type", "event", "record",
+                                         cc_buffer_text(&text), "hash", summary.hash),
+                               &err) &&
+              cc_receipt_summary_lines(&summary, &closing, &err) &&
+              cc_receipt_write(writer, json_incref(json_array_get(closing, 0)), &err));
+}
+
+static void issue(const session *self, cc_receipt_writer *writer) {
+    ASSERT_OK(cc_receipt_writer_begin(writer, self->at * 1000, &err) &&
+              cc_receipt_write(writer,
+                               json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "type", "sandbox",
+                                         "sandbox", "s", "tenant_id", "t", "user_id", "u", "image",
+                                         "i", "image_id", "d"),
+                               &err));
+    write_boot(writer, self);
+    write_claim(writer, self->at);
+    ASSERT_OK(cc_receipt_writer_sign(writer, key, &err));
+}
+
+static bool check(session self, const time_t *at) {
+    CC_AUTO(cc_receipt_writer) writer = {0};
+    CC_AUTO(json_t) *report = NULL;
+    cc_receipt_trust given = trust;
+    given.at = at;
+    issue(&self, &writer);
+    return cc_receipt_check(cc_buffer_bytes(&writer.pending), &given, &report, &err);
+}
+
+static void it_verifies_after_its_collateral_has_expired(void **state) {
+    (void)state;
+    time_t now = time(NULL);
+    session old = {.at = now - 90 * DAY, .publication.issued_at = now - 91 * DAY};
+    ASSERT_OK(check(old, NULL));
+    ASSERT_FAILS(check(old, &now), CC_ERR_UNTRUSTED, "expired");
+    old.at += 31 * DAY;
+    ASSERT_FAILS(check(old, NULL), CC_ERR_UNTRUSTED, "expired");
+}
+
+static void collateral_may_be_as_far_ahead_as_a_broker_takes_it(void **state) {
+    (void)state;
+    time_t at = time(NULL) - DAY;
+    ASSERT_OK(check((session){.at = at, .publication.issued_at = at + 240}, NULL));
+    ASSERT_FAILS(check((session){.at = at, .publication.issued_at = at + 360}, NULL),
+                 CC_ERR_UNTRUSTED, "valid");
+}
+
+static void the_brokers_signature_does_not_make_evidence_good(void **state) {
+    (void)state;
+    time_t at = time(NULL);
+    ASSERT_FAILS(check((session){.at = at, .publication.revoke_pck = true}, NULL), CC_ERR_UNTRUSTED,
+                 "revoked");
+    ASSERT_FAILS(check((session){.at = at, .debug = true}, NULL), CC_ERR_UNTRUSTED, "debuggable");
+    ASSERT_FAILS(check((session){.at = at, .rtmr3_extended = true}, NULL), CC_ERR_UNTRUSTED,
+                 "rtmr3");
+}
+
+static void no_byte_can_change(void **state) {
+    (void)state;
+    CC_AUTO(cc_receipt_writer) writer = {0};
+    cc_bytes lines;
+    ASSERT_OK(cc_receipt_writer_begin(&writer, 1, &err) &&
+              cc_receipt_writer_sign(&writer, key, &err));
+    cc_bytes file = cc_buffer_bytes(&writer.pending);
+    ASSERT_OK(cc_receipt_open(file, &trust.broker_key, &lines, &err));
+    for (size_t i = 0; i < file.len; i++) {
+        assert_false(cc_receipt_open((cc_bytes){file.data, i}, &trust.broker_key, &lines, &err));
+        for (unsigned bit = 1; bit <= 0x20; bit <<= 5) { /* The second changes a letter's case. */
+            writer.pending.data[i] ^= (uint8_t)bit;
+            assert_false(cc_receipt_open(file, &trust.broker_key, &lines, &err));
+            writer.pending.data[i] ^= (uint8_t)bit;
+        }
+    }
+}
+
+/* `members` has ' for ". Returns the summary's first closing line. */
+static const char *add(cc_receipt_summary *summary, const char *members) {
+    static char text[256];
+    CC_AUTO(json_t) *record = NULL;
+    CC_AUTO(json_t) *lines = NULL;
+    (void)snprintf(text, sizeof text, "{%s}", members);
+    for (char *quote; (quote = strchr(text, '\'')) != NULL;) {
+        *quote = '"';
+    }
+    ASSERT_OK(cc_receipt_summary_add(summary, text, &record, &err) &&
+              cc_receipt_summary_lines(summary, &lines, &err));
+    const json_t *line = json_array_get(lines, 0);
+    (void)snprintf(text, sizeof text, "%s %s %s", cc_json_text(line, "type"),
+                   cc_json_text(line, "state"), cc_json_text(line, "approver"));
+    return text;
+}
+
+#define OF_APPROVAL(tool, decision)                                                                \
+    "'approval_id':'a','tool':'" tool "','policy_decision':'" decision "'"
+
+static void refused_attempts_do_not_count_in_the_summary(void **state) {
+    (void)state;
+    static const char *const steps[][2] = {
+        {"'tool':'egress.request','policy_decision':'deny','secrets':['A']", "summary  "},
+        {"'tool':'secret.grant','policy_decision':'allow','secrets':['A']", "summary  "},
+        {OF_APPROVAL("egress.request", "pending_approval"), "approval pending "},
+        {OF_APPROVAL("approval.approve", "deny"), "approval pending "},
+        {OF_APPROVAL("approval.deny", "deny"), "approval pending "},
+        {OF_APPROVAL("approval.approve", "allow") ",'approver':'u'", "approval approved u"},
+        {OF_APPROVAL("egress.request", "deny"), "approval approved u"},
+        {OF_APPROVAL("egress.request", "allow"), "approval used u"},
+        {"'tool':'egress.request','policy_decision':'allow','secrets':['A']", "secret  "},
+    };
+    CC_AUTO(cc_receipt_summary) summary = {0};
+    for (size_t i = 0; i < CC_COUNT(steps); i++) {
+        assert_string_equal(add(&summary, steps[i][0]), steps[i][1]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(it_verifies_after_its_collateral_has_expired),
+        cmocka_unit_test(collateral_may_be_as_far_ahead_as_a_broker_takes_it),
+        cmocka_unit_test(the_brokers_signature_does_not_make_evidence_good),
+        cmocka_unit_test(no_byte_can_change),
+        cmocka_unit_test(refused_attempts_do_not_count_in_the_summary),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
