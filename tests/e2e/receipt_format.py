@@ -1,9 +1,12 @@
-"""A second reader and writer of receipts, written from docs/receipts.md."""
+"""A second reader and writer of receipts, written from docs/receipts.md; and calls to cc-verify."""
 import hashlib
 import json
 import struct
+import subprocess
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from link_client import BIN, PATIENCE
 
 
 def spell(value):
@@ -51,3 +54,22 @@ def binding(algorithm, label, *fields):
     parts = [label.encode(), *map(bytes.fromhex, fields)]
     return hashlib.new(algorithm, b"".join(struct.pack("<I", len(part)) + part
                                            for part in parts)).hexdigest()
+
+
+def run_verifier(data, key, *options):
+    return subprocess.run([BIN / "cc-verify", "receipt", "-", "--broker-key", key, *options],
+                          input=data, capture_output=True, timeout=PATIENCE)
+
+
+def verdict(data, key, *options):
+    done = run_verifier(data, key, "--allow-simulated", "--json", *options)
+    assert done.returncode in (0, 1) and not done.stderr, done.stderr
+    report = json.loads(done.stdout)
+    assert report["verdict"] == ("accept", "reject")[done.returncode]
+    return report
+
+
+def accepted(data, key, *options):
+    report = verdict(data, key, *options)
+    assert report["verdict"] == "accept", report
+    return report

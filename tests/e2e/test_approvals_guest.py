@@ -11,6 +11,7 @@ import unittest
 from approval_case import guarded
 from link_client import PATIENCE, wait_until
 from network_case import NetworkCase
+from receipt_format import accepted
 from sandbox_case import SANDBOX
 from team_case import Home
 
@@ -67,6 +68,10 @@ class Guests(NetworkCase):
         sandbox.kill()
         wait_until(lambda: self.call("GET", f"/approvals/{approval['id']}")["state"] == "cancelled",
                    "it is cancelled")
+        receipt = accepted(self.broker.cli("receipt", sandbox.id).stdout,
+                           self.call("GET", "/broker/key")["key"])
+        self.assertEqual([(each["state"], each["approver"]) for each in receipt["approvals"]],
+                         [("used", "owner"), ("cancelled", None)])
 
     def expect(self, pattern):
         while not (found := re.search(pattern, self.screen, re.DOTALL)):

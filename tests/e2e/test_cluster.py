@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from cluster_case import ClusterCase, at, order, start
 from lifecycle_case import vms_among
 from link_client import BIN, PATIENCE, frame, is_running, wait_until
+from receipt_format import accepted
 from sandbox_case import IMAGE, descendants
 from team_case import TeamCase
 from test_envd_files import signed
@@ -111,6 +112,11 @@ class Cluster(ClusterCase):
         a.call("DELETE", at(sandbox))
         wait_until(lambda: not is_running(vm), "the VM is gone")
         a.cli("audit", "verify")
+        self.serve(b)
+        receipt = accepted(b.call("GET", f"/receipts/{sandbox['sandboxID']}"),
+                           a.call("GET", "/broker/key")["key"])
+        self.assertEqual([each["occasion"] for each in receipt["boots"][0]["attestations"]],
+                         ["launch", "reconnect", "reconnect"])
 
     def test_a_stalled_broker_is_fenced_and_a_lost_guest_is_recovered(self):
         a, b = self.a, self.b

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from image_sources import entry, symlink, tar
 from link_client import BIN, PATIENCE, wait_until
+from receipt_format import accepted
 from sandbox_case import hostile
 from sealed import lineage_key
 from team_case import TeamCase
@@ -136,6 +137,10 @@ class PrivateImages(TeamCase):
         self.assertEqual(self.shell(resumed.json, "kill -0 $(cat /pid); busybox tail -c 4 /canary; "
                                     "busybox grep -aE '^[0-9a-f]{32}$' /canary"),
                          f"new\n{self.canary}\n")
+        receipt = accepted(self.home.cli("receipt", sandbox["sandboxID"]).encode(),
+                           self.home.cli("receipt", "--broker-key").strip())
+        self.assertEqual((receipt["sandbox"]["image_id"], len(receipt["boots"])),
+                         (self.image["id"], 2))
         self.assertEqual(self.holders(self.canary.encode()), set())
         self.home.close()
         self.home.serve("--listen", "127.0.0.1:0")

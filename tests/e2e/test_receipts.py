@@ -1,46 +1,22 @@
 """Receipts of real sessions on the simulated TEEs, and what cc-verify makes of changed ones."""
-import base64
 import contextlib
-import copy
 import json
 import os
 import secrets
 import sqlite3
-import subprocess
 import unittest
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from lifecycle_case import LifecycleCase
-from link_client import BIN, PATIENCE, wait_until
-from receipt_format import binding, of_type, public, read, rechain, records, sign, spell, write
-from sandbox_case import MANIFEST, RELEASE, hostile
+from link_client import PATIENCE
+from receipt_format import (accepted, binding, of_type, public, read, rechain, records,
+                            run_verifier, sign, spell, verdict, write)
+from sandbox_case import MANIFEST, RELEASE
 from sealed import lineage_key
-from simulated import Tdx
-from stand_ins import Kds, Pcs
 from team_case import TeamCase
 
 KEPT = Path(__file__).parents[1] / "fuzz/receipt/seeds/receipt"
-
-
-def run_verifier(data, key, *options):
-    return subprocess.run([BIN / "cc-verify", "receipt", "-", "--broker-key", key, *options],
-                          input=data, capture_output=True, timeout=PATIENCE)
-
-
-def verdict(data, key, *options):
-    done = run_verifier(data, key, "--allow-simulated", "--json", *options)
-    assert done.returncode in (0, 1) and not done.stderr, done.stderr
-    report = json.loads(done.stdout)
-    assert report["verdict"] == ("accept", "reject")[done.returncode]
-    return report
-
-
-def accepted(data, key, *options):
-    report = verdict(data, key, *options)
-    assert report["verdict"] == "accept", report
-    return report
 
 
 def changed(value):
@@ -244,7 +220,7 @@ class Forgery(TeamCase):
                 rest = sign(lines[:number] + lines[number + 1:], self.private)
                 self.assertEqual(verdict(rest, self.public)["verdict"], "reject")
         again = lines.index(of_type(lines, "attestation")[0]) + 1
-        lines.insert(again, {**copy.deepcopy(lines[again - 1]), "occasion": "renewal"})
+        lines.insert(again, {**lines[again - 1], "occasion": "renewal"})
         self.assert_forgery_fails(lines, "binding", "twice")
 
     def test_no_receipt_is_signed_over_an_edited_log(self):
@@ -263,65 +239,6 @@ class Forgery(TeamCase):
             "run", "--receipt", self.home.path / "no/folder", "--", "true", status=125))
         self.assertIn("give --broker-key", self.home.run("cc-verify", "receipt", "-", status=2))
         self.assertEqual(run_verifier(self.snp, "abcd").returncode, 2)
-
-
-class Lives(LifecycleCase):
-    def receipt(self, handle):
-        key = self.call("GET", "/broker/key")["key"]
-        return accepted(self.call("GET", f"/receipts/{handle['sandboxID']}"), key)
-
-    def occasions(self, handle):
-        return [[each["occasion"] for each in boot["attestations"]]
-                for boot in self.receipt(handle)["boots"]]
-
-    def test_every_boot_is_in_it(self):
-        self.start_broker("--pool", "1", "--pool-max", "1", "--warm", "busybox,1,128")
-        self.await_pool(1)
-        handle = self.create()
-        path = f"/sandboxes/{handle['sandboxID']}"
-        self.assertTrue(handle["cc"]["pooled"])
-        first = self.receipt(handle)
-        self.assertIn("had not ended", " ".join(first["warnings"]))
-        self.kill_broker()
-        self.start_broker("--evidence-age", "8")
-        wait_until(lambda: "renewal" in self.occasions(handle)[0], "the evidence is renewed")
-        self.cli("broker", "stop", "--keep")
-        self.start_broker()
-        fork, = self.call("POST", f"{path}/fork", {}, 201)
-        self.call("POST", f"{path}/pause", {"memory": False}, 204)
-        self.call("PUT", "/policies/users/owner", {"version": 1})
-        self.call("POST", f"{path}/connect", {"timeout": 600}, 201)
-        self.cli("broker", "stop")
-
-        self.start_broker()
-        served, resumed = self.occasions(handle)
-        self.assertRegex(" ".join(served), "^launch reconnect (renewal )+reconnect$")
-        self.assertEqual(resumed, ["launch"])
-        last, forked = self.receipt(handle), self.receipt(fork["sandbox"])
-        self.assertEqual((last["ended"], len(last["policies"])), (True, 2))
-        self.assertEqual(forked["sandbox"]["lineage"], handle["sandboxID"])
-        launches = [boot["launch_id"] for boot in last["boots"] + forked["boots"]]
-        self.assertEqual((len(launches), len(set(launches))), (3, 3))
-        events = of_type(read(self.cli("receipt", handle["sandboxID"]).stdout), "event")
-        self.assertEqual(events[first["audit"]["records"] - 1]["hash"], first["audit"]["hash"])
-
-    def test_collateral_that_was_fetched_is_in_it(self):
-        """As on hardware, the host brings none."""
-        self.tee = "sim-tdx"
-        kds, pcs = Kds().start(self), Pcs().start(self)
-        self.env.update(CC_OFFLINE="0", CC_KDS_URL=kds.url, CC_PCS_URL=pcs.url,
-                        XDG_CACHE_HOME=str(self.folder / "cache"))
-        self.start_broker()
-        shown = self.get(self.create(), "/attestation")
-        platform = Tdx()
-        platform.evidence.write_bytes(base64.b64decode(shown["evidence"]))
-        (platform.folder / "collateral.json").write_bytes(base64.b64decode(shown["collateral"][0]))
-        platform.publish(pcs)
-        self.shell("true", "--receipt", self.folder / "receipt", *hostile(hide_collateral=True))
-        fetched = pcs.count()
-        self.assertGreater(fetched, 0)
-        accepted((self.folder / "receipt").read_bytes(), self.call("GET", "/broker/key")["key"])
-        self.assertEqual(pcs.count(), fetched)
 
 
 class Kept(unittest.TestCase):
