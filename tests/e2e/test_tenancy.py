@@ -7,6 +7,8 @@ import re
 import unittest
 import urllib.parse
 
+from egress_servers import Internet
+from mcp_servers import McpServer
 from openapi_check import follow, operations
 from team_case import TeamCase
 
@@ -68,6 +70,10 @@ class Tenancy(TeamCase):
         sandbox = cls.sandbox["sandboxID"]
         snapshot = cls.made("POST", f"/sandboxes/{sandbox}/snapshots", {"memory": False})
         cls.theirs = cls.create(cls.rival)
+        with Internet(root.parent) as internet:
+            tools = internet.http("127.0.0.1", McpServer(**{MARK: None}))
+            cls.home.cli("tool", "add", "her-tools", "--url", tools.url, "--tenant", "acme",
+                         "--user", "alice")
 
         # By the segment before a path's parameter, or by a query field's name.
         cls.names = {
@@ -79,7 +85,7 @@ class Tenancy(TeamCase):
             "stops": json.loads(cls.home.cli("stop", "thread", f"{MARK}-old", "--tenant", "acme",
                                              "--json"))["id"],
             "approvals": "any",  # test_approvals.py tries one that exists.
-            "webhooks": "any",
+            "webhooks": "any", "tool-servers": "her-tools",
             "grants": json.loads(cls.home.cli(
                 "policy", "grant", "--tenant", "acme", "--user", "alice", "--for", "1h", "--allow",
                 f"{MARK}.example", "--json"))["id"]}
@@ -110,21 +116,21 @@ class Tenancy(TeamCase):
 
     def assert_tells_nothing(self, reply, sent):
         hers = [MARK, self.sandbox["sandboxID"], self.names["snapshots"], self.names["api-keys"],
-                "HERS", "her-image", "acme"]
+                "HERS", "her-image", "her-tools", "acme"]
         for text in hers:
             if text not in urllib.parse.unquote(sent):
                 self.assertNotIn(text.encode(), reply.body)
 
     def test_alice_sees_her_things(self):
         for template in ("/v2/sandboxes", "/sandboxes/{}", "/secrets", "/secrets/{}", "/images/{}",
-                         "/api-keys", "/policies/tenant", "/policies/users/{}"):
+                         "/api-keys", "/policies/tenant", "/policies/users/{}", "/tool-servers/{}"):
             seen = {shape(known): body for known, body in self.before.items()}[template]
             self.assertIn(MARK.encode(), seen, template)
         self.assertIn(self.names["snapshots"].encode(), self.before["/snapshots"])
 
     def test_no_route_is_open_to_a_stranger(self):
         self.assertEqual([path for _, path, _ in routes("anyone") if not path.startswith("/kbs/")],
-                         ["/health"])
+                         ["/health", "/sandboxes/{sandboxID}/mcp"])  # See test_tools.py.
         for method, template, _ in routes("local", "operator", "admin", "member", "sandbox",
                                           "signed"):
             for headers in {}, self.envd(self.theirs) | {"E2b-Sandbox-Id": self.names["sandbox"]}:
@@ -176,7 +182,8 @@ class Tenancy(TeamCase):
                     absent = self.call(method, template, self.path(template, "a" * 20), key)
                     self.assertEqual(reply.status, absent.status)
                     # Any name may have a policy, and only a person gets as far as a webhook's.
-                    if not template.startswith(("/policies/", "/webhooks/")):
+                    if not template.startswith(("/policies/", "/webhooks/")) and (
+                            method, shape(template)) != ("PUT", "/tool-servers/{}"):
                         self.assertEqual(reply.status, 404)
                     self.assert_tells_nothing(reply, path + self.names["snapshots"] * (
                         method == "POST"))
