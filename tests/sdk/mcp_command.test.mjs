@@ -105,16 +105,21 @@ test('long output is cut', async () => {
 })
 
 test('a command reports progress, and ends when it is cancelled or out of time', async () => {
-  const gone = async name => (await attempt('run_command', { command: `pgrep -x ${name}` })).failed
+  const status = async name => (await attempt('run_command', { command: `pidof ${name}` })).texts.at(-1)
+  const runs = async name => await status(name) === '[exit status 0]'
+  const gone = async name => await status(name) === '[exit status 1]'
   await call('run_command', { command: 'tail -f /dev/null >/tmp/log 2>&1 &' })
   const stop = new AbortController()
-  await assert.rejects(attempt('run_command', { command: 'echo begun; sleep 1000; :' }, {
-    signal: stop.signal, onprogress: ({ message }) => message === 'begun' && stop.abort('enough'),
-  }), /enough/)
+  const heard = []
+  const long = attempt('run_command', { command: 'echo begun; sleep 1000; :' },
+    { signal: stop.signal, onprogress: ({ message }) => heard.push(message) })
+  await until(async () => heard.includes('begun') && await runs('sleep'))
+  stop.abort('enough')
+  await assert.rejects(long, /enough/)
   await until(() => gone('sleep'))
   await refused(/timeout of 1 s/, 'run_command', { command: 'sleep 1000; :', timeout: 1 })
   await until(() => gone('sleep'))
-  assert.ok(!(await gone('tail')))
+  assert.ok(await runs('tail'))
 })
 
 test('the model cannot widen the command line', async () => {

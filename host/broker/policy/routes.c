@@ -11,6 +11,7 @@
 #include "host/broker/policy/store.h"
 #include "host/broker/policy/suggest.h"
 #include "host/broker/sandbox/survey.h"
+#include "host/broker/tools/store.h"
 
 static cc_database *database_of(const cc_exchange *exchange) {
     return exchange->broker->state.database;
@@ -168,6 +169,15 @@ static bool list(cc_exchange *exchange, cc_error *err) {
            cc_reply_json(exchange, 200, policies, err);
 }
 
+/* One that is not registered has no rules, so that a policy can be tried first. */
+static bool find_server(const cc_exchange *exchange, const char *tenant, const char *tool,
+                        cc_tool_server *out, cc_error *err) {
+    CC_AUTO_FREE char *name = strndup(tool, strcspn(tool, "/"));
+    return name == NULL ? CC_FAIL_MEMORY(err)
+                        : cc_tool_server_find(database_of(exchange), tenant, name, out, err) ||
+                              err->code == CC_ERR_NOT_FOUND;
+}
+
 static bool explain(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(json_t) *body = NULL;
     cc_question question = {0};
@@ -189,6 +199,12 @@ static bool explain(cc_exchange *exchange, cc_error *err) {
     }
     subject = id == NULL ? subject : cc_sandbox_subject(exchange->sandbox);
     question.image = subject.image;
+    CC_AUTO(cc_tool_server) server = {0};
+    if (question.tool.name != NULL &&
+        !find_server(exchange, subject.tenant, question.tool.name, &server, err)) {
+        return false;
+    }
+    question.tool.server_rules = server.rules;
     CC_AUTO(cc_rights) *rights = NULL;
     json_t *answer = NULL;
     return cc_rights_load(database_of(exchange), &subject, &rights, err) &&
