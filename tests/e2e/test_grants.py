@@ -5,6 +5,12 @@ from egress_case import EgressCase, read_all, read_exactly
 from link_client import wait_until
 from team_case import TeamCase
 
+# One result that answers both initialize and tools/list.
+RESULT = json.dumps({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "tools": [],
+                     "serverInfo": {"name": "git", "version": "1"}})
+SERVER = f"""while read -r line; do echo "$line" |
+sed -n 's/.*"id":\\([0-9]*\\).*/{{"jsonrpc": "2.0", "id": \\1, "result": {RESULT}}}/p'; done"""
+
 
 class Grants(TeamCase):
     def test_only_a_person_grants_and_only_within_the_tenants_policy(self):
@@ -69,6 +75,10 @@ class Grants(TeamCase):
         cli(*explain, "a.test")
         cli(*explain, "--tool", "git/push")
         self.assertRegex(cli("policy", "grants"), f"{made}  sandbox {id} .*a.test.*git/")
+        server = {"image": "busybox", "command": ["sh", "-c", SERVER],
+                  "rules": {"deny": ["git/push"]}}
+        self.assertEqual(self.request("PUT", "/tool-servers/git", server, self.key).status, 201)
+        cli(*explain, "--tool", "git/push", status=1)
         cli("policy", "revoke", made)
         cli(*explain, "a.test", status=1)
 
