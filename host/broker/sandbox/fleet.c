@@ -18,6 +18,7 @@ bool cc_fleet_open(cc_fleet *fleet, const cc_broker *broker, const cc_sandbox_se
                         .settings = *settings,
                         .news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                         .workers = CC_WORKERS_NONE,
+                        .returns.lock = PTHREAD_MUTEX_INITIALIZER,
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     return (fleet->news >= 0 || CC_FAIL_ERRNO(err, "cannot create an event")) &&
            cc_path_format(&fleet->address, err, "%s/" SOCKET_NAME, broker->home.text) &&

@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "host/broker/access/rate.h"
 #include "host/broker/hosts/door.h"
 #include "host/broker/sandbox/settings.h"
 #include "host/broker/sandbox/workers.h"
@@ -18,6 +19,7 @@ typedef struct {
     cc_door *door;
     int news; /* An eventfd, written whenever a guest is ready or gone. */
     cc_workers workers;
+    cc_rates returns; /* Of launchers, by launch and by host. */
 
     pthread_mutex_t lock; /* For the rest. Taken before a guest's. */
     LIST_HEAD(, cc_guest) guests;

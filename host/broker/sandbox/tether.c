@@ -11,6 +11,11 @@
 #define LOOK_MS 250
 #define FIRST_LOOK_MAX_MS 1000
 #define LOOK_MAX_MS 5000
+#define RETURNS_PER_MINUTE 6
+#define HOST_RETURNS_PER_MINUTE 600
+
+static const cc_metric delays = {
+    "cc_returns_delayed_total", "Launchers that came back too often, and had to dial again.", NULL};
 
 static const cc_hosts *hosts_of(const cc_guest *guest) {
     return guest->fleet->broker->hosts;
@@ -55,8 +60,21 @@ static bool answer_ticket(cc_guest *guest, cc_greeting *greeting, cc_error *err)
                                      cc_greeting_answer(greeting, CC_LINK_LEASE, json, err));
 }
 
+/* Each return costs a verdict and its records, which a host must not be able to ask for at will. */
+static bool may_return(cc_guest *guest) {
+    cc_rates *rates = &guest->fleet->returns;
+    const char *host = guest->job.host.id;
+    int64_t now_ns = cc_monotonic_ns();
+    return cc_rates_spend(rates, guest->terms.host_data_hex, RETURNS_PER_MINUTE, now_ns) == 0 &&
+           (host[0] == '\0' || cc_rates_spend(rates, host, HOST_RETURNS_PER_MINUTE, now_ns) == 0);
+}
+
 static void take_call(cc_guest *guest, cc_greeting *greeting) {
     cc_error ignored;
+    if (guest->call == CC_CALL_RETURN && !may_return(guest)) {
+        cc_metrics_count(guest->fleet->broker->metrics, &delays, NULL, 1);
+        return;
+    }
     if (guest->call == CC_CALL_FIRST ? answer_ticket(guest, greeting, &ignored)
                                      : cc_greeting_answer(greeting, CC_LINK_KEEP, NULL, &ignored)) {
         guest->link = CC_MOVE_FD(greeting->link);
