@@ -4,10 +4,12 @@ namespace, and two hosts in one each. None has a route out. It needs root.
 As a program, `fleet.py` runs E2B's SDK against it, and `fleet.py COMMAND...` that command, with the
 SDK's variables and the first broker's CC_HOME.
 """
+import atexit
 import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,7 @@ from nomad import Nomad
 from postgres import Postgres
 from sdk import prepare_sdk_tests, run_sdk_tests, sdk_env
 from seaweed import Seaweed
+from snapshot_case import name_of
 
 OWNER = "192.0.2.1"
 DIAL_IN_PORTS = {"a": 7001, "b": 7002}
@@ -79,10 +82,7 @@ class Host:
         self.fleet.space.ip("link", "set", self.link, "master", "switch")
 
     def launchers(self):
-        def is_launcher(pid):
-            with contextlib.suppress(OSError):
-                return Path(f"/proc/{pid}/comm").read_text() == "cc-launch\n"
-        return list(filter(is_launcher, self.space.pids()))
+        return [pid for pid in self.space.pids() if name_of(pid) == "cc-launch"]
 
 
 class Fleet:
@@ -97,6 +97,8 @@ class Fleet:
     def __enter__(self):
         for tool in ("nomad", "nomad"), ("weed", "seaweedfs"):
             conda_tool(*tool)  # While there is still a network to install from.
+        # Namespaces and Nomad's tasks would outlive an interrupted run.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cc-fleet-")))
             self.space = stack.enter_context(Namespace())
@@ -106,6 +108,7 @@ class Fleet:
             self.space.ip("link", "set", "switch", "up")
             self._start(stack)
             self._stack = stack.pop_all()
+        atexit.register(self._stack.close)
         return self
 
     def __exit__(self, *_):

@@ -13,7 +13,7 @@ from cluster_case import at, order
 from fleet import DIAL_IN_PORTS, OWNER, Fleet
 from link_client import wait_until
 from namespaces import Capture
-from sandbox_case import IMAGE
+from sandbox_case import IMAGE, descendants
 from sdk import prepare_sdk_tests, run_sdk_tests
 
 # Holds a value that is in no file, and gives it and its pid on demand.
@@ -46,7 +46,7 @@ def written_parts(path):
 
 def scratch_disks(host):
     """They have no name, so they are read through QEMU's descriptors."""
-    for pid in host.space.pids():
+    for pid in (each for launcher in host.launchers() for each in descendants(launcher)):
         with contextlib.suppress(OSError):
             for link in Path(f"/proc/{pid}/fd").iterdir():
                 if os.readlink(link).startswith(f"{host.folder}/cc-sandbox/scratch/"):
@@ -73,6 +73,8 @@ class ThroughNomad(unittest.TestCase):
         cls.fleet = cls.enterClassContext(Fleet(key_slots=1))
 
     def tearDown(self):
+        for sandbox in self.fleet.a.call("GET", "/v2/sandboxes"):
+            self.fleet.a.request("DELETE", at(sandbox))
         wait_until(lambda: self.fleet.nomad.call("GET", "jobs") == [], "every job is purged")
         wait_until(lambda: not any(host.launchers() for host in self.fleet.hosts), "no VM is left")
 
@@ -134,7 +136,6 @@ class ThroughNomad(unittest.TestCase):
         wait_until(lambda: not old.launchers(), "the drained host is empty")
         self.use(sandbox, canaries)
         self.search(new, canaries)
-        a.call("DELETE", at(sandbox))
         return after
 
     def search(self, host, canaries):
