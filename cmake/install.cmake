@@ -48,6 +48,7 @@ cc_install_program(cc-attest attest "collect evidence and fetch secrets in a con
 cc_install_program(cc-launch launcher "run one confidential microVM for a broker")
 cc_install_program(cc-sandbox sandbox "run code in attested confidential microVMs")
 cc_install_program(cc-broker sandbox "attest sandboxes and broker their credentials")
+cc_install_program(cc-load sandbox "measure how many attested sandboxes a broker holds")
 cc_install_program(cc-master-key sandbox)
 cc_install_program(cc-unpack sandbox)
 

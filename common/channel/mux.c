@@ -49,7 +49,8 @@ static void shrink(queue *self) {
 
 typedef struct {
     int32_t id; /* 0 in a free slot. */
-    int fd;
+    int fd;     /* -1 while it is parked. */
+    uint64_t tag;
     queue inbound;      /* Received and not yet taken by fd: at most one window. */
     bool hung_up;       /* fd has, after the peer's end. What it still holds is being sent. */
     bool awaits_input;  /* nghttp2 would send, and fd had nothing to read. */
@@ -64,6 +65,7 @@ struct cc_mux {
     void *context;
     queue outbound; /* Frames that TLS has not taken yet. */
     bool rested;    /* No buffer has been used since they were given back. */
+    bool roused;    /* Something has happened to a parked stream. */
     size_t used;    /* The slots from this one on are free. */
     stream streams[CC_MUX_MAX_STREAMS];
 };
@@ -96,6 +98,10 @@ static int cancel(cc_mux *mux, int32_t id) {
 
 /* Writes what the descriptor takes, and only for that much gives the peer new credit. */
 static void deliver(cc_mux *mux, stream *self) {
+    if (self->fd < 0) {
+        mux->roused = true;
+        return;
+    }
     cc_bytes pending = queued(&self->inbound);
     if (pending.len > 0) {
         ssize_t count = cc_io_try_write(self->fd, pending);
@@ -178,6 +184,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
           !cc_buffer_append(&self->inbound.buffer, (cc_bytes){data, len}, &ignored)))) {
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     }
+    ((cc_mux *)mux)->roused |= self != NULL && self->fd < 0;
     return 0;
 }
 
@@ -230,6 +237,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
     (void)session;
     stream *self = find(mux, id);
     if (self != NULL && error != NGHTTP2_NO_ERROR) {
+        ((cc_mux *)mux)->roused |= self->fd < 0;
         release(self);
     } else if (self != NULL) {
         self->finished = true;
@@ -308,7 +316,7 @@ void cc_mux_free(cc_mux *mux) {
     free(mux);
 }
 
-bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err) {
+bool cc_mux_open(cc_mux *mux, cc_service service, int fd, uint64_t tag, cc_error *err) {
     CC_AUTO_CLOSE int owned = fd;
     stream *slot = free_slot(mux);
     if (slot == NULL) {
@@ -324,8 +332,48 @@ bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err) {
     if (id < 0) {
         return CC_FAIL(err, CC_ERR_LIMIT, "cannot open a stream: %s", nghttp2_strerror(id));
     }
-    *slot = (stream){.id = id, .fd = CC_MOVE_FD(owned)};
+    *slot = (stream){.id = id, .fd = CC_MOVE_FD(owned), .tag = tag};
     return true;
+}
+
+static stream *find_tagged(cc_mux *mux, uint64_t tag) {
+    for (size_t i = 0; i < mux->used; i++) {
+        if (mux->streams[i].id != 0 && mux->streams[i].tag == tag) {
+            return &mux->streams[i];
+        }
+    }
+    return NULL;
+}
+
+bool cc_mux_park(cc_mux *mux, const uint64_t *tags, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const stream *self = find_tagged(mux, tags[i]);
+        if (self == NULL || !self->awaits_input || self->inbound_ended ||
+            queued(&self->inbound).len > 0 ||
+            poll(&(struct pollfd){self->fd, POLLIN, 0}, 1, 0) != 0) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        cc_close(&find_tagged(mux, tags[i])->fd);
+    }
+    return true;
+}
+
+bool cc_mux_is_roused(const cc_mux *mux) {
+    return mux->roused;
+}
+
+void cc_mux_unpark(cc_mux *mux, uint64_t tag, uint64_t new_tag, int fd) {
+    stream *self = find_tagged(mux, tag);
+    mux->roused = false;
+    if (self == NULL) {
+        cc_close(&fd); /* It was cancelled. */
+        return;
+    }
+    self->fd = fd;
+    self->tag = new_tag;
+    deliver(mux, self);
 }
 
 /* Fills a TLS record with frames, as far as there are any. */
@@ -466,6 +514,9 @@ bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err) {
         }
         if (send_events == 0 && !nghttp2_session_want_read(mux->session)) {
             return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the stream session was ended");
+        }
+        if (mux->roused) {
+            return true;
         }
         polled[WAKE] = (struct pollfd){wake_fd, POLLIN, 0};
         polled[PEER] = (struct pollfd){SSL_get_fd(mux->tls), (short)(POLLIN | send_events), 0};

@@ -26,11 +26,19 @@ CC_MUST_USE bool cc_mux_new(SSL *tls, cc_mux_accept *accept, void *context, cc_m
 void cc_mux_free(cc_mux *mux);
 CC_DEFINE_DROP(cc_mux, cc_mux_free)
 
-/* Takes `fd`, also on failure. */
-CC_MUST_USE bool cc_mux_open(cc_mux *mux, cc_service service, int fd, cc_error *err);
+/* Takes `fd`, also on failure. `tag` is the caller's name for the stream, for parking it. */
+CC_MUST_USE bool cc_mux_open(cc_mux *mux, cc_service service, int fd, uint64_t tag, cc_error *err);
 
-/* Moves bytes until `wake_fd` is readable. CC_ERR_TIMEOUT leaves the connection whole; any other
- * failure is the end of it. */
+/* Closes the descriptors of these streams and keeps the streams, unless one has bytes on their way.
+ * When one of them gets bytes or ends, the multiplexer is roused, until they are all unparked. */
+bool cc_mux_park(cc_mux *mux, const uint64_t *tags, size_t count);
+bool cc_mux_is_roused(const cc_mux *mux);
+
+/* Takes `fd`, which is non-blocking. */
+void cc_mux_unpark(cc_mux *mux, uint64_t tag, uint64_t new_tag, int fd);
+
+/* Moves bytes until `wake_fd` is readable, or it is roused. CC_ERR_TIMEOUT leaves the connection
+ * whole; any other failure is the end of it. */
 CC_MUST_USE bool cc_mux_run(cc_mux *mux, int wake_fd, cc_deadline deadline, cc_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "host/broker/broker.h"
 
+#include "attestation/core/cache.h"
 #include "common/random_hex.h"
 #include "host/broker/approvals/approvals.h"
 #include "host/broker/cluster/cluster.h"
@@ -39,7 +40,7 @@ bool cc_broker_open(cc_broker *broker, const cc_path *home, const cc_services_op
            cc_key_public(broker->state.ca, &broker->ca, err) &&
            cc_hosts_new(broker, &broker->hosts, err) &&
            cc_tls_broker_context(broker->state.ca, &broker->tls, err) &&
-           cc_verifier_new(&broker->verifier, err) &&
+           cc_verifier_new(&broker->verifier, err) && cc_cache_new(&broker->measurements, err) &&
            cc_verifier_use_services(broker->verifier, services, err) &&
            cc_approvals_open(broker, err) &&
            cc_egress_new(broker, cc_config_section(&broker->config, "egress"), &broker->egress,
@@ -53,6 +54,7 @@ void cc_broker_drop(cc_broker *broker) {
     cc_egress_free(CC_MOVE(broker->egress));
     cc_tools_free(CC_MOVE(broker->tools));
     cc_approvals_free(CC_MOVE(broker->approvals));
+    cc_cache_free(CC_MOVE(broker->measurements));
     cc_verifier_free(CC_MOVE(broker->verifier));
     SSL_CTX_free(CC_MOVE(broker->tls));
     cc_hosts_free(CC_MOVE(broker->hosts));

@@ -24,6 +24,7 @@ typedef struct {
     SSL_CTX *tls;
     cc_services_options services;
     cc_verifier *verifier;
+    struct cc_cache *measurements; /* Of releases. */
 
     /* The modules, in the order in which they start. */
     cc_metrics *metrics;

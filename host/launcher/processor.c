@@ -20,6 +20,7 @@ struct cc_processor {
     cc_sim_tdx *tdx;
     cc_snp_report report; /* All but what a request gives. */
     cc_tdx_body body;
+    bool borrows_keys;
 };
 
 static bool read_file(const cc_vm *vm, const int files[CC_VM_FILE_COUNT], cc_vm_role role,
@@ -95,12 +96,24 @@ bool cc_processor_new(const cc_vm *vm, const int files[CC_VM_FILE_COUNT], cc_pro
     return true;
 }
 
+bool cc_processor_sibling(const cc_processor *first, const cc_vm *vm, cc_processor **out,
+                          cc_error *err) {
+    cc_processor *self = *out = malloc(sizeof *self);
+    if (self == NULL) {
+        return CC_FAIL_MEMORY(err);
+    }
+    *self = *first;
+    self->borrows_keys = true;
+    memcpy(self->report.host_data, vm->host_data, sizeof self->report.host_data);
+    return cc_random(self->report.report_id, sizeof self->report.report_id, err);
+}
+
 void cc_processor_free(cc_processor *processor) {
-    if (processor != NULL) {
+    if (processor != NULL && !processor->borrows_keys) {
         cc_sim_snp_free(processor->snp);
         cc_sim_tdx_free(processor->tdx);
-        free(processor);
     }
+    free(processor);
 }
 
 bool cc_processor_endorse(const cc_processor *processor, cc_link_started *started, cc_error *err) {

@@ -14,6 +14,10 @@ typedef struct cc_processor cc_processor;
  * keys are kept in the user's cache, and made on first use. */
 CC_MUST_USE bool cc_processor_new(const cc_vm *vm, const int files[CC_VM_FILE_COUNT],
                                   cc_processor **out, cc_error *err);
+
+/* For another SNP guest of the same files and shape. It must not outlive `first`. */
+CC_MUST_USE bool cc_processor_sibling(const cc_processor *first, const cc_vm *vm,
+                                      cc_processor **out, cc_error *err);
 void cc_processor_free(cc_processor *processor);
 CC_DEFINE_DROP(cc_processor, cc_processor_free)
 

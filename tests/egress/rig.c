@@ -66,7 +66,8 @@ static bool obey(const cc_broker *broker, const char *line, json_t *variables, c
         !create(broker, &subject, order, variables, err)) {
         return false;
     }
-    cc_egress_guest guest = {open_stream, touch, free, strdup(cc_json_text(order, "socket")), NULL};
+    cc_egress_guest guest = {open_stream, touch, free,
+                             .context = strdup(cc_json_text(order, "socket"))};
     return cc_egress_attach(broker->egress, &subject, &guest, err);
 }
 

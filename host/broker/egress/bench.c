@@ -173,7 +173,8 @@ static bool connect_both(bench *self, const cc_subject *subject, cc_error *err) 
            cc_frame_write(self->injected.fd, CC_EGRESS_CONNECTION, CC_BYTES_OF(endpoint), deadline,
                           err) &&
            cc_egress_attach(self->broker.egress, subject,
-                            &(cc_egress_guest){open_stream, ignore, ignore, self, NULL}, err) &&
+                            &(cc_egress_guest){open_stream, ignore, ignore, .context = self},
+                            err) &&
            cc_frame_read(self->injected.fd, 0, deadline, &storage, &accept, err) &&
            start_client(self, &self->injected, err) && cc_address_parse(HOST, &address) &&
            cc_outside_connect(&address, self->port, deadline, &self->direct.fd, err) &&

@@ -29,6 +29,8 @@ typedef struct {
     void *context;
     /* Serves its connection to CC_TOOLS_HOST. If this is NULL, that is a name like any other. */
     void (*serve_tools)(void *context, cc_wire *client);
+    /* May be NULL. Waits on two quiet streams without their descriptors: cc_openings_park(). */
+    void (*park)(void *context, int streams[2]);
 } cc_egress_guest;
 
 /* Has the guest trust its sandbox's CA, then serves it until its streams end. For a claim, a

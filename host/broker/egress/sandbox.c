@@ -7,6 +7,10 @@ static bool open_stream(void *sandbox, int *stream, cc_error *err) {
     return cc_sandbox_open(sandbox, CC_SERVICE_EGRESS, stream, err);
 }
 
+static void park(void *sandbox, int streams[2]) {
+    cc_sandbox_park(sandbox, streams);
+}
+
 static void touch(void *sandbox) {
     cc_sandbox_touch(sandbox);
 }
@@ -21,6 +25,7 @@ static void serve_tools(void *sandbox, cc_wire *client) {
 
 bool cc_egress_connect(cc_sandbox *sandbox, cc_error *err) {
     cc_subject subject = cc_sandbox_subject(sandbox);
-    cc_egress_guest guest = {open_stream, touch, release, cc_sandbox_retain(sandbox), serve_tools};
+    cc_egress_guest guest = {open_stream, touch, release, cc_sandbox_retain(sandbox),
+                             serve_tools, park};
     return cc_egress_attach(cc_sandbox_broker(sandbox)->egress, &subject, &guest, err);
 }

@@ -9,6 +9,7 @@
 
 #define FRAME_TIMEOUT_MS 60000
 #define RETRY_MS 20
+#define QUIET_MS 1000
 #define STACK_SIZE ((size_t)512 << 10)
 
 bool cc_egress_session_open(const cc_egress_session *session, cc_egress_frame purpose,
@@ -85,6 +86,15 @@ static size_t count_connections(cc_egress_session *session) {
     return count;
 }
 
+/* Most guests are quiet most of the time, and these two streams cost four descriptors. */
+static bool park(cc_egress_session *session, int *waiting) {
+    int streams[] = {session->resolver, *waiting};
+    session->guest.park(session->guest.context, streams);
+    session->resolver = streams[0];
+    *waiting = streams[1];
+    return session->resolver >= 0;
+}
+
 /* Only the broker opens streams, so it keeps one waiting for the guest's next connection. */
 static void serve(cc_egress_session *session) {
     CC_AUTO(cc_lookups) lookups = {0};
@@ -98,7 +108,11 @@ static void serve(cc_egress_session *session) {
         struct pollfd polled[] = {{session->egress->stopping, POLLIN, 0},
                                   {session->resolver, POLLIN, 0},
                                   {waiting, POLLIN, 0}};
-        (void)poll(polled, CC_COUNT(polled), accepts ? -1 : RETRY_MS);
+        int quiet_ms = session->guest.park == NULL ? -1 : QUIET_MS;
+        if (poll(polled, CC_COUNT(polled), accepts ? quiet_ms : RETRY_MS) == 0 && accepts &&
+            !park(session, &waiting)) {
+            return;
+        }
         if (polled[0].revents != 0 ||
             (polled[1].revents != 0 && !answer_query(session, &lookups, &err))) {
             return;

@@ -138,7 +138,7 @@ bool cc_launch_guest(const cc_broker *broker, const cc_spec *spec, const cc_subj
     if (!cc_blueprint_make(&blueprint, broker, spec, err) ||
         !boot(spec, &blueprint, link, &terms->started, err) ||
         !cc_launches_issue(broker->state.database, blueprint.host_data_hex, err) ||
-        !cc_terms_make(terms, spec, &blueprint, err) ||
+        !cc_terms_make(terms, broker, spec, &blueprint, err) ||
         !cc_expectation_make(&possible, broker, terms, err)) {
         return false;
     }

@@ -1,14 +1,57 @@
 #include "host/broker/launch/terms.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "attestation/core/cache.h"
 #include "common/text.h"
 #include "host/link/messages.h"
 
 #define FORMAT "{s:s, s:i, s:i, s:s, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}"
 
-bool cc_terms_make(cc_terms *terms, const cc_spec *spec, const cc_blueprint *blueprint,
-                   cc_error *err) {
+/* The manifest has each file's digest and the command line, so it decides the result. The files'
+ * stamps are there so that one that was changed is still refused at once, and by name. */
+static bool name_measurement(const cc_spec *spec, const cc_blueprint *blueprint,
+                             cc_fingerprint *out, cc_error *err) {
+    static const cc_vm_role measured[] = {CC_VM_FIRMWARE, CC_VM_KERNEL, CC_VM_INITRAMFS};
+    int64_t stamps[CC_COUNT(measured)][4] = {0};
+    for (size_t i = 0; i < CC_COUNT(measured); i++) {
+        struct stat file = {0};
+        (void)stat(blueprint->paths[measured[i]].text, &file);
+        memcpy(stamps[i],
+               (int64_t[]){(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                           file.st_ctim.tv_nsec},
+               sizeof stamps[i]);
+    }
+    const cc_bytes parts[] = {cc_bytes_of_text(blueprint->trusted.manifest_sha256),
+                              CC_BYTES_OF(spec->tee), CC_BYTES_OF(spec->cpus), CC_BYTES_OF(stamps)};
+    return cc_fingerprint_make("measurement", parts, CC_COUNT(parts), out, err);
+}
+
+static bool measure(const cc_broker *broker, const cc_spec *spec, const cc_blueprint *blueprint,
+                    cc_registers *out, cc_error *err) {
+    cc_fingerprint key;
+    if (!name_measurement(spec, blueprint, &key, err)) {
+        return false;
+    }
+    CC_AUTO(cc_cache_entry) *entry = cc_cache_get(broker->measurements, &key);
+    if (entry == NULL) {
+        CC_AUTO_FREE cc_registers *fresh = malloc(sizeof *fresh);
+        if (fresh == NULL) {
+            return CC_FAIL_MEMORY(err);
+        }
+        if (!cc_release_measure(blueprint->trusted.release, spec->tee, spec->cpus, fresh, err) ||
+            !cc_cache_put(broker->measurements, &key, CC_MOVE(fresh), free, sizeof *out, &entry,
+                          err)) {
+            return false;
+        }
+    }
+    *out = *(const cc_registers *)cc_cache_entry_value(entry);
+    return true;
+}
+
+bool cc_terms_make(cc_terms *terms, const cc_broker *broker, const cc_spec *spec,
+                   const cc_blueprint *blueprint, cc_error *err) {
     terms->tee = spec->tee;
     terms->cpus = spec->cpus;
     terms->memory_mib = spec->memory_mib;
@@ -17,8 +60,7 @@ bool cc_terms_make(cc_terms *terms, const cc_spec *spec, const cc_blueprint *blu
     CC_TEXT_COPY(terms->manifest_sha256, blueprint->trusted.manifest_sha256);
     CC_TEXT_COPY(terms->host_data_hex, blueprint->host_data_hex);
     memcpy(terms->launch_id, blueprint->launch_id, sizeof terms->launch_id);
-    return cc_release_measure(blueprint->trusted.release, spec->tee, spec->cpus, &terms->registers,
-                              err);
+    return measure(broker, spec, blueprint, &terms->registers, err);
 }
 
 void cc_terms_drop(cc_terms *terms) {

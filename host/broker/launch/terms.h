@@ -23,8 +23,8 @@ typedef struct {
 } cc_terms;
 
 /* Fills all that comes before `started`. */
-CC_MUST_USE bool cc_terms_make(cc_terms *terms, const cc_spec *spec, const cc_blueprint *blueprint,
-                               cc_error *err);
+CC_MUST_USE bool cc_terms_make(cc_terms *terms, const cc_broker *broker, const cc_spec *spec,
+                               const cc_blueprint *blueprint, cc_error *err);
 void cc_terms_drop(cc_terms *terms);
 
 /* For claimed ones. */

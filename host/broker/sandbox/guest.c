@@ -5,13 +5,11 @@
 #include <sys/socket.h>
 
 #include "common/channel/mux.h"
-#include "common/handoff.h"
 #include "common/text.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/launch/launch.h"
 #include "host/broker/sandbox/tether.h"
 
-#define OPEN_TIMEOUT_MS 10000
 #define RECORD_VERSION 1
 
 static void lock(cc_guest *guest) {
@@ -139,11 +137,8 @@ static cc_deadline expiry(cc_guest *guest) {
 /* Returns only when the channel fails or the evidence is too old. */
 static void carry_streams(cc_guest *guest, cc_mux *mux, cc_error *err) {
     while (cc_deadline_left_ms(expiry(guest)) != 0) {
-        uint8_t service = 0;
-        int fd = -1;
-        if (cc_mux_run(mux, guest->openings_in, expiry(guest), err)) {
-            if (!cc_handoff_receive(guest->openings_in, &service, &fd, err) ||
-                !cc_mux_open(mux, (cc_service)service, fd, err)) {
+        if (cc_mux_run(mux, guest->openings.event, expiry(guest), err)) {
+            if (!cc_openings_serve(&guest->openings, mux, err)) {
                 say(guest, "no stream", err->message);
             }
         } else if (err->code != CC_ERR_TIMEOUT) {
@@ -197,7 +192,7 @@ static void live(void *argument) {
     finish(guest, &err);
     cc_mux_free(mux);
     SSL_free(tls);
-    cc_close(&guest->openings_in);
+    cc_openings_close(&guest->openings);
     cc_fleet_leave(guest->fleet, guest);
     enter(guest, CC_GUEST_GONE);
 }
@@ -208,15 +203,12 @@ static bool guest_new(cc_fleet *fleet, const cc_subject *subject, cc_guest **out
         return CC_FAIL_MEMORY(err);
     }
     *guest = (cc_guest){.fleet = fleet,
-                        .openings_out = -1,
-                        .openings_in = -1,
                         .references = 1,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER,
                         .link = -1,
                         .launcher = CC_LAUNCHER_NONE};
-    return cc_guest_assign(guest, subject, err) &&
-           cc_socket_pair(SOCK_SEQPACKET, &guest->openings_out, &guest->openings_in, err);
+    return cc_openings_init(&guest->openings, err) && cc_guest_assign(guest, subject, err);
 }
 
 static bool start_thread(cc_guest *guest, cc_error *err) {
@@ -330,8 +322,7 @@ void cc_guest_release(cc_guest *guest) {
         return;
     }
     cc_close(&guest->link);
-    cc_close(&guest->openings_out);
-    cc_close(&guest->openings_in);
+    cc_openings_drop(&guest->openings);
     cc_terms_drop(&guest->terms);
     cc_buffer_drop(&guest->attestation);
     json_decref(guest->names);
@@ -371,17 +362,13 @@ static bool check_ready(cc_guest *guest, cc_error *err) {
 }
 
 bool cc_guest_open(cc_guest *guest, cc_service service, int *out, cc_error *err) {
-    CC_AUTO_CLOSE int ours = -1;
-    CC_AUTO_CLOSE int theirs = -1;
-    if (!check_ready(guest, err) || !cc_socket_pair(SOCK_STREAM, &ours, &theirs, err)) {
-        return false;
-    }
-    if (!cc_handoff_send(guest->openings_out, (uint8_t)service, theirs,
-                         cc_deadline_in(OPEN_TIMEOUT_MS), err)) {
-        return cc_guest_check(guest, err) && CC_FAIL_CONTEXT(err, "cannot open a stream");
-    }
-    *out = CC_MOVE_FD(ours);
-    return true;
+    return check_ready(guest, err) &&
+           (cc_openings_ask(&guest->openings, service, out, err) ||
+            (cc_guest_check(guest, err) && CC_FAIL_CONTEXT(err, "cannot open a stream")));
+}
+
+void cc_guest_park(cc_guest *guest, int streams[CC_PARKED_STREAMS]) {
+    cc_openings_park(&guest->openings, streams);
 }
 
 bool cc_guest_is_fresh(cc_guest *guest, const cc_trust_stamp *stamp) {

@@ -9,6 +9,7 @@
 #include "host/broker/launch/driver.h"
 #include "host/broker/launch/expectation.h"
 #include "host/broker/sandbox/fleet.h"
+#include "host/broker/sandbox/openings.h"
 #include "host/broker/subject.h"
 
 typedef enum {
@@ -32,9 +33,8 @@ struct cc_guest {
     json_t *order; /* {"request", "tenant", "image_id"}, or NULL for a guest that is awaited. */
     cc_spec spec;
     uint32_t lease_s;
-    bool roams;       /* Its launcher can dial other brokers, and come back after a cut. */
-    int openings_out; /* New streams go in here... */
-    int openings_in;  /* ...and reach the thread here. */
+    bool roams; /* Its launcher can dial other brokers, and come back after a cut. */
+    cc_openings openings;
     atomic_uint references;
     atomic_bool offered; /* By the pool. */
     atomic_bool warm;    /* It has done all that it can ahead of time. */
@@ -105,6 +105,9 @@ cc_host cc_guest_host(cc_guest *guest);
 
 /* A socket that is joined to a new stream. Closing it cancels the stream. */
 CC_MUST_USE bool cc_guest_open(cc_guest *guest, cc_service service, int *out, cc_error *err);
+
+/* As cc_openings_park(). */
+void cc_guest_park(cc_guest *guest, int streams[CC_PARKED_STREAMS]);
 
 /* The rest is for one that is ready, or has been. */
 

@@ -211,6 +211,13 @@ bool cc_sandbox_open(cc_sandbox *sandbox, cc_service service, int *out, cc_error
     return cc_guest_open(guest, service, out, err);
 }
 
+void cc_sandbox_park(cc_sandbox *sandbox, int streams[2]) {
+    CC_AUTO(cc_guest) *guest = cc_sandbox_guest(sandbox);
+    if (guest != NULL) {
+        cc_guest_park(guest, streams);
+    }
+}
+
 void cc_sandbox_touch(cc_sandbox *sandbox) {
     cc_sandbox_lock(sandbox);
     sandbox->active_ms = cc_deadline_in(0).at_ms;

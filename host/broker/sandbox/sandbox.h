@@ -57,6 +57,9 @@ CC_MUST_USE bool cc_sandbox_connect(cc_sandbox *sandbox, uint32_t timeout_s, boo
  * still being prepared. Closing it cancels the stream. It is CC_ERR_CONFLICT if there is none. */
 CC_MUST_USE bool cc_sandbox_open(cc_sandbox *sandbox, cc_service service, int *out, cc_error *err);
 
+/* Waits on two such sockets without holding their descriptors: see cc_openings_park(). */
+void cc_sandbox_park(cc_sandbox *sandbox, int streams[2]);
+
 /* A user's call. While one lasts, the sandbox is not idle, but it may still be paused or ended.
  * `CC_AUTO(cc_sandbox_use) use = {0};` */
 typedef struct {

@@ -167,7 +167,7 @@ static int open_stream(muxes *both, cc_service service) {
     int ours = -1;
     int theirs = -1;
     ASSERT_OK(cc_socket_pair(SOCK_STREAM, &ours, &theirs, &err));
-    ASSERT_OK(cc_mux_open(both->ends[0], service, theirs, &err));
+    ASSERT_OK(cc_mux_open(both->ends[0], service, theirs, (uint64_t)service, &err));
     pump(both);
     return ours;
 }
@@ -191,6 +191,35 @@ static void check_half_close_and_cancel(muxes *both) {
     cc_close(&near);
     pump(both);
     assert_int_equal(write(far, "late", 4), -1);
+}
+
+static void check_parking(muxes *both) {
+    cc_error err;
+    const uint64_t tag = CC_SERVICE_EGRESS;
+    CC_AUTO_CLOSE int near = open_stream(both, CC_SERVICE_EGRESS);
+    CC_AUTO_CLOSE int far = both->accepted;
+    assert_int_equal(write(near, "unsent", 6), 6);
+    assert_false(cc_mux_park(both->ends[0], &tag, 1));
+    pump(both);
+    expect(far, "unsent");
+    for (int ends = 0; ends < 2; ends++) {
+        assert_true(cc_mux_park(both->ends[0], &tag, 1));
+        cc_close(&near);
+        pump(both);
+        assert_false(cc_mux_is_roused(both->ends[0]));
+        assert_true(ends == 1 ? shutdown(far, SHUT_WR) == 0 : write(far, "wake", 4) == 4);
+        pump(both);
+        assert_true(cc_mux_is_roused(both->ends[0]));
+        int theirs = -1;
+        ASSERT_OK(cc_socket_pair(SOCK_STREAM | SOCK_NONBLOCK, &near, &theirs, &err));
+        cc_mux_unpark(both->ends[0], tag, tag, theirs);
+        expect(near, ends == 1 ? "" : "wake");
+        assert_int_equal(write(near, "back", 4), 4);
+        pump(both);
+        expect(far, "back");
+    }
+    cc_close(&near);
+    pump(both);
 }
 
 /* The guest ends its half first, and then the broker writes more than a window and hangs up. */
@@ -242,6 +271,7 @@ static void a_stalled_stream_is_bounded_and_delays_no_other(void **state) {
         check_half_close_and_cancel(&both);
     }
     check_late_answer(&both);
+    check_parking(&both);
     CC_AUTO_CLOSE int refused = open_stream(&both, (cc_service)'?');
     expect(refused, "");
 
