@@ -7,6 +7,7 @@
 #include "host/broker/access/init.h"
 #include "host/broker/api/openapi.h"
 #include "host/broker/audit/bench.h"
+#include "host/broker/backup/command.h"
 #include "host/broker/daemon.h"
 #include "host/broker/egress/bench.h"
 #include "host/home/home.h"
@@ -15,6 +16,8 @@
 static const char help[] =
     "Usage: cc-broker [OPTION]...\n"
     "       cc-broker init [OPTION]...   set up TLS for a team; it has its own --help\n"
+    "       cc-broker backup|restore FOLDER   these two and the next have their own --help\n"
+    "       cc-broker move-database      from SQLite to PostgreSQL\n"
     "       cc-broker openapi            print the API's OpenAPI document\n"
     "       cc-broker time-injection|time-audit-search   take samples for `cc-sandbox bench`\n"
     "Attests guests and releases secrets to them. Serves the API on $CC_HOME/broker.sock.\n"
@@ -193,6 +196,9 @@ int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "openapi") == 0) {
         CC_AUTO(json_t) *document = NULL;
         return cc_openapi_build(&document, &err) ? print_json(document) : complain(&err);
+    }
+    if (argc > 1 && cc_backup_is_command(argv[1])) {
+        return cc_backup_command(argc - 1, argv + 1, &err) ? 0 : complain(&err);
     }
     bool times_audit = argc == 2 && strcmp(argv[1], "time-audit-search") == 0;
     if (times_audit || (argc == 2 && strcmp(argv[1], "time-injection") == 0)) {

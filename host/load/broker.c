@@ -25,7 +25,8 @@ bool cc_load_broker_prepare(cc_load_broker *broker, const char *config, cc_error
     CC_AUTO(cc_buffer) text = {0};
     cc_path path;
     return cc_folder_temporary(&broker->home, err) &&
-           cc_path_format(&broker->host_socket, err, "%s/host.sock", broker->home.text) &&
+           cc_path_format(&broker->host, err, "%s/host", broker->home.text) &&
+           cc_folder_make(broker->host.text, 0700, err) &&
            (config == NULL ||
             (cc_file_read(config, FILE_MAX, &text, err) &&
              cc_path_format(&path, err, "%s/" CC_CONFIG_NAME, broker->home.text) &&
@@ -76,7 +77,7 @@ bool cc_load_broker_start(cc_load_broker *broker, char **options, size_t count, 
     }
     memcpy(&argv[fixed], options, count * sizeof *options);
     if (!cc_path_beside_program("cc-broker", &program, err) ||
-        !cc_path_format(&via, err, "--via=unix:%s", broker->host_socket.text) ||
+        !cc_path_format(&via, err, "--via=unix:%s/broker.sock", broker->host.text) ||
         !spawn(broker, argv, err)) {
         return false;
     }

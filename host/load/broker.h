@@ -7,7 +7,7 @@
 /* `CC_AUTO(cc_load_broker) broker = {0};` also owns a failed one. */
 typedef struct {
     cc_path home;
-    cc_path host_socket; /* Where it asks for guests. */
+    cc_path host; /* It asks for guests at the socket in this folder. */
     pid_t pid;
 } cc_load_broker;
 
@@ -18,7 +18,7 @@ typedef struct {
     double descriptors; /* 0 unless this is root, as the broker hides them from its user. */
 } cc_load_usage;
 
-/* `config` is a config.json to use, or NULL. The caller then listens on `host_socket`. */
+/* `config` is a config.json to use, or NULL. */
 CC_MUST_USE bool cc_load_broker_prepare(cc_load_broker *broker, const char *config, cc_error *err);
 
 /* `options` are more of cc-broker's. It returns when the API answers. */

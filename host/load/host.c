@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "host/home/home.h"
 #include "host/load/guest.h"
 
 #define PATIENCE_MS 120000
@@ -88,7 +89,7 @@ static void accept_links(void *argument) {
     }
 }
 
-bool cc_load_host_start(const char *socket_path, cc_load_host **out, cc_error *err) {
+bool cc_load_host_start(const char *folder, cc_load_host **out, cc_error *err) {
     CC_AUTO(cc_load_host) *host = malloc(sizeof *host);
     if (host == NULL) {
         return CC_FAIL_MEMORY(err);
@@ -97,7 +98,7 @@ bool cc_load_host_start(const char *socket_path, cc_load_host **out, cc_error *e
                            .workers = CC_WORKERS_NONE,
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .started.accel = CC_ACCEL_TCG};
-    if (!cc_lease_listen(socket_path, &host->listener, err) ||
+    if (!cc_home_listen(folder, &host->listener, err) ||
         !cc_workers_start(&host->workers, accept_links, host, err)) {
         return false;
     }

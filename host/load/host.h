@@ -8,7 +8,8 @@
 
 typedef struct cc_load_host cc_load_host;
 
-CC_MUST_USE bool cc_load_host_start(const char *socket_path, cc_load_host **out, cc_error *err);
+/* Its socket is broker.sock in `folder`, as in a home. */
+CC_MUST_USE bool cc_load_host_start(const char *folder, cc_load_host **out, cc_error *err);
 
 /* Waits until the broker has closed every link. */
 void cc_load_host_free(cc_load_host *host);

@@ -40,7 +40,7 @@ typedef struct {
     uint64_t hold_seconds;
     const char *config;
     bool json;
-    bool help;
+    const char *instead; /* The help or the version, to print instead of running. */
 } arguments;
 
 typedef struct {
@@ -62,7 +62,6 @@ static bool add_level(arguments *given, const char *text, cc_error *err) {
 
 static bool take_option(arguments *given, int option, cc_error *err) {
     given->json |= option == 'j';
-    given->help |= option == 'h';
     switch (option) {
     case 'n':
         return add_level(given, optarg, err);
@@ -72,6 +71,10 @@ static bool take_option(arguments *given, int option, cc_error *err) {
         return cc_number_parse(optarg, "--requests", 1, REQUESTS_MAX, &given->requests, err);
     case 'w':
         return cc_number_parse(optarg, "--hold", 1, HOLD_MAX_SECONDS, &given->hold_seconds, err);
+    case 'h':
+    case 'V':
+        given->instead = option == 'h' ? help : "cc-load " CC_VERSION "\n";
+        return true;
     case 'f':
         given->config = optarg;
         return true;
@@ -82,10 +85,15 @@ static bool take_option(arguments *given, int option, cc_error *err) {
 
 static bool read_arguments(int argc, char **argv, arguments *given, cc_error *err) {
     static const struct option known[] = {
-        {"channels", required_argument, NULL, 'n'}, {"clients", required_argument, NULL, 'c'},
-        {"requests", required_argument, NULL, 'r'}, {"hold", required_argument, NULL, 'w'},
-        {"config", required_argument, NULL, 'f'},   {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0},
+        {"channels", required_argument, NULL, 'n'},
+        {"clients", required_argument, NULL, 'c'},
+        {"requests", required_argument, NULL, 'r'},
+        {"hold", required_argument, NULL, 'w'},
+        {"config", required_argument, NULL, 'f'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
     };
     *given = (arguments){.levels = {500, 5000}, .clients = 4, .requests = 5000, .hold_seconds = 15};
     for (int option; (option = getopt_long(argc, argv, "+h", known, NULL)) != -1;) {
@@ -215,7 +223,7 @@ static bool run(const arguments *given, char **options, size_t count, cc_error *
     if ((sandboxes == NULL && !CC_FAIL_MEMORY(err)) || !prepare_process(most, err) ||
         !cc_load_broker_prepare(&broker, given->config, err) ||
         !cc_load_broker_start(&broker, options, count, err) ||
-        !cc_load_host_start(broker.host_socket.text, &host, err) ||
+        !cc_load_host_start(broker.host.text, &host, err) ||
         !measure(&(load){.given = given, .broker = &broker, .host = host, .sandboxes = sandboxes},
                  &result, err) ||
         !cc_load_broker_stop(&broker, err)) {
@@ -231,8 +239,8 @@ int main(int argc, char **argv) {
     arguments given;
     cc_error err;
     if (read_arguments(argc, argv, &given, &err) &&
-        (given.help ? fputs(help, stdout) >= 0
-                    : run(&given, argv + optind, (size_t)(argc - optind), &err))) {
+        (given.instead != NULL ? fputs(given.instead, stdout) >= 0
+                               : run(&given, argv + optind, (size_t)(argc - optind), &err))) {
         return 0;
     }
     (void)fprintf(stderr, "cc-load: %s\n", err.message);

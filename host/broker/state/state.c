@@ -1,5 +1,6 @@
 #include "host/broker/state/state.h"
 
+#include "common/file.h"
 #include "host/broker/state/rotation.h"
 
 static bool store_key(const cc_state *state, const char *name, const char *purpose,
@@ -56,6 +57,17 @@ static bool open_ca(cc_state *state, cc_error *err) {
            CC_FAIL_OPENSSL(err, CC_ERR_MALFORMED, "the deployment's key is damaged");
 }
 
+/* An empty PostgreSQL would quietly become a new deployment. */
+static bool check_not_unmoved(const char *home, const cc_database *database, cc_error *err) {
+    cc_path path;
+    return cc_path_format(&path, err, "%s/state.db", home) &&
+           (!cc_database_is_shared(database) || access(path.text, F_OK) != 0 ||
+            CC_FAIL(err, CC_ERR_CONFLICT,
+                    "the settings name an unused PostgreSQL database, and this home's state is in "
+                    "%s: run `cc-broker move-database`",
+                    path.text));
+}
+
 static bool open_with(__typeof__(cc_database_open) *open_database, const char *home, cc_state *out,
                       cc_error *err) {
     CC_AUTO(cc_state) state = {0};
@@ -63,6 +75,7 @@ static bool open_with(__typeof__(cc_database_open) *open_database, const char *h
     if (!open_database(home, &state.database, err) ||
         !cc_rotation_settle(home, state.database, err) ||
         !find_key(state.database, "ca", &ca, err) ||
+        (ca == NULL && !check_not_unmoved(home, state.database, err)) ||
         !cc_master_key_open(home, ca == NULL, &state.vault, err) || !open_ca(&state, err)) {
         return false;
     }

@@ -144,7 +144,7 @@ typedef struct {
 static int accept_stream(void *context, cc_service service) {
     cc_error err;
     int fd = -1;
-    if (service == CC_SERVICE_SUPERVISOR) {
+    if (service == CC_SERVICE_SUPERVISOR || service == CC_SERVICE_EGRESS) {
         ASSERT_OK(cc_socket_pair(SOCK_STREAM, &fd, &((muxes *)context)->accepted, &err));
     }
     return fd;

@@ -1,0 +1,3 @@
+-- a;
+CREATE TABLE t (a TEXT, b INTEGER) STRICT, WITHOUT ROWID;
+/* ; */ SELECT ';', "c", CAST($1 AS TEXT), $2, $3, $4;

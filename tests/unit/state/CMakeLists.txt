@@ -1,0 +1,1 @@
+cc_unit_test(database SOURCES database.c LIBRARIES cc_broker)
