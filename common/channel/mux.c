@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "common/io.h"
@@ -119,18 +120,21 @@ static void deliver(cc_mux *mux, stream *self) {
     }
 }
 
-/* nghttp2 cuts this down to the windows. */
+/* nghttp2 cuts this down to the windows. It keeps room for the largest frame that was ever offered,
+ * so a broker, with its thousands of sessions, offers a large one only when it has the bytes. */
 static ssize_t on_length_wanted(nghttp2_session *session, uint8_t type, int32_t id,
                                 int32_t connection_window, int32_t stream_window,
                                 uint32_t frame_max, void *mux) {
     (void)session;
     (void)type;
-    (void)id;
     (void)connection_window;
     (void)stream_window;
     (void)frame_max;
-    (void)mux;
-    return FRAME_SIZE;
+    const stream *self = ((cc_mux *)mux)->accept == NULL ? find(mux, id) : NULL;
+    int waiting = 0;
+    return self != NULL && ioctl(self->fd, FIONREAD, &waiting) == 0 && waiting <= RECORD_SIZE
+               ? RECORD_SIZE
+               : FRAME_SIZE;
 }
 
 /* Reads straight into `outbound`, behind room for the header that on_data_framed() is given next.

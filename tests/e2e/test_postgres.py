@@ -233,7 +233,8 @@ class Faults(PostgresCase):
 class Connecting(PostgresCase):
     def test_a_password_comes_from_a_file_and_the_server_is_verified(self):
         for name in "server", "stranger":
-            subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
+            subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                            "ec_paramgen_curve:P-256", "-nodes", "-subj",
                             f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
                             self.folder / f"{name}.key", "-out", self.folder / f"{name}.crt"],
                            check=True, capture_output=True)
