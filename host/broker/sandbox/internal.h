@@ -23,6 +23,7 @@ typedef struct cc_registry {
     pthread_mutex_t admission; /* Held from counting a tenant's guests to adding one. */
     pthread_mutex_t lock;      /* For the rest. */
     LIST_HEAD(, cc_sandbox) sandboxes;
+    LIST_HEAD(cc_bucket, cc_sandbox) by_id[CC_SANDBOXES_MAX / 4];
     size_t count;
     bool closed;
     bool handing_over; /* It is closed, but what runs is left to the other brokers. */
@@ -46,6 +47,7 @@ struct cc_sandbox {
     int64_t epoch; /* Of its row. Its creator sets it, within the first change; 0 until then. */
     atomic_uint references;
     LIST_ENTRY(cc_sandbox) in_registry;
+    LIST_ENTRY(cc_sandbox) in_bucket;
 
     pthread_mutex_t lock; /* For the rest. */
     pthread_cond_t changed;

@@ -12,6 +12,8 @@
 #define PAUSE_ATTEMPTS 3
 #define FINISH_RETRY_MS 1000
 #define SAMPLES_PER_TURN 16
+#define SAMPLE_SPACING_MS 20 /* Within what the turns allow, so that every sandbox has its own. */
+#define SANDBOXES_PER_REST_MS 256
 
 static const cc_metric losses = {"cc_guests_lost_total", "Guests that ended unasked.", NULL};
 
@@ -296,7 +298,9 @@ static bool start_sample_if_due(cc_registry *registry, cc_sandbox *sandbox) {
         cc_deadline_left_ms(sandbox->next_sample) != 0) {
         return false;
     }
-    sandbox->next_sample = cc_deadline_in(CC_SAMPLE_INTERVAL_MS);
+    int64_t cycle_ms = (int64_t)registry->count * SAMPLE_SPACING_MS;
+    sandbox->next_sample =
+        cc_deadline_in(cycle_ms > CC_SAMPLE_INTERVAL_MS ? cycle_ms : CC_SAMPLE_INTERVAL_MS);
     if (!cc_workers_start(&registry->chores, take_sample, cc_sandbox_retain(sandbox), &ignored)) {
         sandbox->references--;
     }
@@ -304,11 +308,12 @@ static bool start_sample_if_due(cc_registry *registry, cc_sandbox *sandbox) {
 }
 
 /* Returns whether the broker is stopping. */
-static bool make_round(cc_registry *registry) {
+static bool make_round(cc_registry *registry, size_t *count) {
     size_t samples = 0;
     cc_sandbox *sandbox = NULL;
     (void)pthread_mutex_lock(&registry->lock);
     bool stopping = registry->closed;
+    *count = registry->count;
     LIST_FOREACH(sandbox, &registry->sandboxes, in_registry) {
         cc_sandbox_lock(sandbox);
         chore what = due(sandbox, stopping && !registry->handing_over);
@@ -325,10 +330,14 @@ static bool make_round(cc_registry *registry) {
 static void keep(void *argument) {
     cc_registry *registry = argument;
     while (!registry->keeper_stops) {
-        if (!make_round(registry)) {
+        size_t count = 0;
+        if (!make_round(registry, &count)) {
             cc_warm_pool_tend(registry->pool);
         }
         cc_fleet_renew(&registry->fleet);
+        /* A round holds the registry for longer the more there are, so news must not bring one at
+         * every moment. */
+        (void)poll(NULL, 0, (int)(count / SANDBOXES_PER_REST_MS));
         eventfd_t ignored = 0;
         (void)poll(&(struct pollfd){registry->fleet.news, POLLIN, 0}, 1, TURN_MS);
         (void)eventfd_read(registry->fleet.news, &ignored);

@@ -22,16 +22,33 @@ static bool is_visible(cc_sandbox *sandbox) {
     return state == CC_SANDBOX_RUNNING || state == CC_SANDBOX_PAUSED;
 }
 
-static bool add_locked(cc_registry *registry, cc_sandbox *sandbox, cc_sandbox **twin,
-                       cc_error *err) {
+/* The broker draws the ids, so nobody can fill one bucket. */
+static struct cc_bucket *bucket_of(cc_registry *registry, const char *id) {
+    size_t hash = 0;
+    for (; *id != '\0'; id++) {
+        hash = hash * 31 + (uint8_t)*id;
+    }
+    return &registry->by_id[hash % CC_COUNT(registry->by_id)];
+}
+
+static bool check_no_twin(cc_registry *registry, const cc_sandbox *sandbox, cc_sandbox **twin,
+                          cc_error *err) {
     cc_sandbox *other = NULL;
     LIST_FOREACH(other, &registry->sandboxes, in_registry) {
-        if (twin != NULL && sandbox->idempotency.key[0] != '\0' &&
-            strcmp(other->idempotency.key, sandbox->idempotency.key) == 0 &&
+        if (strcmp(other->idempotency.key, sandbox->idempotency.key) == 0 &&
             cc_sandbox_state_now(other) != CC_SANDBOX_ENDED) {
             *twin = cc_sandbox_retain(other);
             return CC_FAIL(err, CC_ERR_CONFLICT, "a sandbox has this Idempotency-Key");
         }
+    }
+    return true;
+}
+
+static bool add_locked(cc_registry *registry, cc_sandbox *sandbox, cc_sandbox **twin,
+                       cc_error *err) {
+    if (twin != NULL && sandbox->idempotency.key[0] != '\0' &&
+        !check_no_twin(registry, sandbox, twin, err)) {
+        return false;
     }
     if (registry->closed) {
         return CC_FAIL(err, CC_ERR_UNAVAILABLE, "the broker is stopping");
@@ -42,6 +59,7 @@ static bool add_locked(cc_registry *registry, cc_sandbox *sandbox, cc_sandbox **
     }
     (void)cc_sandbox_retain(sandbox);
     LIST_INSERT_HEAD(&registry->sandboxes, sandbox, in_registry);
+    LIST_INSERT_HEAD(bucket_of(registry, sandbox->id), sandbox, in_bucket);
     registry->count++;
     return true;
 }
@@ -58,6 +76,7 @@ void cc_registry_remove(cc_sandbox *sandbox) {
     cc_registry *registry = sandbox->broker->registry;
     lock(registry);
     LIST_REMOVE(sandbox, in_registry);
+    LIST_REMOVE(sandbox, in_bucket);
     registry->count--;
     unlock(registry);
     cc_sandbox_release(sandbox);
@@ -77,6 +96,21 @@ static bool check_quotas(const cc_sandbox *sandbox, usage used, cc_error *err) {
            cc_quota_check(database, tenant, CC_QUOTA_CPUS, used.cpus + sandbox->spec.cpus, err) &&
            cc_quota_check(database, tenant, CC_QUOTA_MEMORY_MIB,
                           used.memory_mib + sandbox->spec.memory_mib, err);
+}
+
+/* Adding up a tenant's sandboxes takes longer the more there are, and only a quota needs it. */
+static bool is_limited(const cc_sandbox *sandbox, bool *out, cc_error *err) {
+    static const cc_quota quotas[] = {CC_QUOTA_SANDBOXES, CC_QUOTA_CPUS, CC_QUOTA_MEMORY_MIB};
+    *out = false;
+    for (size_t i = 0; i < CC_COUNT(quotas); i++) {
+        uint64_t amount = 0;
+        if (!cc_quota_get(sandbox->broker->state.database, sandbox->tenant, quotas[i], &amount,
+                          err)) {
+            return false;
+        }
+        *out |= amount != CC_UNLIMITED;
+    }
+    return true;
 }
 
 static bool mark_counted(cc_sandbox *sandbox, bool fits) {
@@ -107,17 +141,17 @@ static bool reserve_alone(cc_registry *registry, cc_sandbox *sandbox, cc_error *
 }
 
 /* A new sandbox's share is written with its row, in the caller's transaction. */
-static bool reserve_in_cluster(cc_sandbox *sandbox, cc_error *err) {
+static bool reserve_in_cluster(cc_sandbox *sandbox, bool limited, cc_error *err) {
     cc_database *database = sandbox->broker->state.database;
     CC_AUTO(cc_transaction) transaction = {0};
     CC_AUTO(json_t) *row = NULL;
     if (!cc_transaction_begin(&transaction, database, CC_COMMIT_LAZY, err) ||
-        !cc_database_get(
-            database,
-            "SELECT COUNT(*) AS total, SUM(cpus) AS cpus, SUM(memory_mib) AS memory_mib"
-            " FROM sandboxes WHERE tenant = $1 AND state <> 'ended' AND counted = 1"
-            " AND id <> $2",
-            json_pack("[ss]", sandbox->tenant, sandbox->id), &row, err)) {
+        (limited && !cc_database_get(
+                        database,
+                        "SELECT COUNT(*) AS total, SUM(cpus) AS cpus, SUM(memory_mib) AS memory_mib"
+                        " FROM sandboxes WHERE tenant = $1 AND state <> 'ended' AND counted = 1"
+                        " AND id <> $2",
+                        json_pack("[ss]", sandbox->tenant, sandbox->id), &row, err))) {
         return false;
     }
     usage used = {(uint64_t)cc_json_integer(row, "total"), (uint64_t)cc_json_integer(row, "cpus"),
@@ -129,15 +163,19 @@ static bool reserve_in_cluster(cc_sandbox *sandbox, cc_error *err) {
 
 bool cc_registry_reserve(cc_sandbox *sandbox, cc_error *err) {
     const cc_broker *broker = sandbox->broker;
-    return sandbox->counted ||
-           (broker->cluster != NULL ? reserve_in_cluster(sandbox, err)
-                                    : reserve_alone(broker->registry, sandbox, err));
+    bool limited = false;
+    if (sandbox->counted || !is_limited(sandbox, &limited, err)) {
+        return sandbox->counted;
+    }
+    return broker->cluster != NULL ? reserve_in_cluster(sandbox, limited, err)
+           : limited               ? reserve_alone(broker->registry, sandbox, err)
+                                   : mark_counted(sandbox, true);
 }
 
 cc_sandbox *cc_registry_get(const cc_broker *broker, const char *id) {
     cc_sandbox *sandbox = NULL;
     lock(broker->registry);
-    LIST_FOREACH(sandbox, &broker->registry->sandboxes, in_registry) {
+    LIST_FOREACH(sandbox, bucket_of(broker->registry, id), in_bucket) {
         if (strcmp(sandbox->id, id) == 0 && !cc_sandbox_was_let_go(sandbox)) {
             (void)cc_sandbox_retain(sandbox);
             break;
