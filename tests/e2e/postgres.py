@@ -9,13 +9,16 @@ import io
 import itertools
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import unittest
+from contextlib import closing
 from pathlib import Path
 
 from link_client import PATIENCE, is_running, wait_until
@@ -156,6 +159,25 @@ def database_env():
     if os.environ.get("CC_TEST_DATABASE") != "postgres":
         return {}
     return {"CC_DATABASE_URL": shared_server().new_database()}
+
+
+def state_file(home):
+    """For a test that opens the database itself."""
+    if os.environ.get("CC_TEST_DATABASE") == "postgres":
+        raise unittest.SkipTest("it opens SQLite's file")
+    return home / "state.db"
+
+
+def query(env, statement, *parameters):
+    """The rows, from the database of a home with that environment. Each parameter is a `?`."""
+    if "CC_DATABASE_URL" not in env:
+        with closing(sqlite3.connect(Path(env["CC_HOME"], "state.db"), PATIENCE)) as database:
+            with database:
+                return database.execute(statement, parameters).fetchall()
+    for value in parameters:
+        statement = statement.replace("?", "NULL" if value is None else f"$v${value}$v$", 1)
+    return [tuple(int(text) if re.fullmatch(r"-?\d{1,19}", text) else text for text in row)
+            for row in shared_server().sql(statement, env["CC_DATABASE_URL"])]
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import sealed
 from envd_case import Broker, Sandbox
 from link_client import PATIENCE, is_running, process_status, wait_until
+from postgres import query, state_file
 from sandbox_case import descendants
 
 # Counts in memory, and shows the count in a file.
@@ -53,9 +54,7 @@ class SnapshotBroker(Broker):
         return reply
 
     def sql(self, statement, *parameters):
-        with contextlib.closing(sqlite3.connect(self.home / "state.db", PATIENCE)) as database:
-            with database:
-                return database.execute(statement, parameters).fetchall()
+        return query(self.env, statement, *parameters)
 
     def objects(self):
         return [os.path.join(top, name) for top, _, names in os.walk(self.store) for name in names]
@@ -249,7 +248,7 @@ class CrashCase(SnapshotCase):
         """Makes the write count for a second or so. Yields a function that waits for that: until
         the database has been locked for longer than any other write takes."""
         def is_locked():
-            with contextlib.closing(sqlite3.connect(self.broker.home / "state.db", 0.3)) as other:
+            with contextlib.closing(sqlite3.connect(state_file(self.broker.home), 0.3)) as other:
                 try:
                     other.execute("BEGIN IMMEDIATE")
                     return False

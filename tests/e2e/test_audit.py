@@ -6,6 +6,7 @@ import json
 import sqlite3
 import subprocess
 
+from postgres import state_file
 from sandbox_case import SandboxCase
 from team_case import TeamCase
 
@@ -17,7 +18,7 @@ FIELDS = {"event_id", "thread_id", "user_id", "tenant_id", "tool", "args_hash", 
 class AuditCase(SandboxCase):
     @contextlib.contextmanager
     def database(self):
-        with contextlib.closing(sqlite3.connect(self.home / "state.db", timeout=60)) as db, db:
+        with contextlib.closing(sqlite3.connect(state_file(self.home), timeout=60)) as db, db:
             yield db
 
     def events(self, *options):

@@ -14,6 +14,7 @@ import zlib
 
 from egress_case import EgressCase, Guest, read_all, read_exactly
 from link_client import BIN, PATIENCE
+from postgres import state_file
 
 
 def basic(user, password):
@@ -173,7 +174,7 @@ class Places(InjectionCase):
         self.start()
         client = self.sandbox.client(self.api_server)
         self.fetch(client=client)
-        with contextlib.closing(sqlite3.connect(self.home / "state.db", PATIENCE)) as database:
+        with contextlib.closing(sqlite3.connect(state_file(self.home), PATIENCE)) as database:
             database.execute("CREATE TRIGGER full BEFORE INSERT ON audit "
                              "BEGIN SELECT RAISE(ABORT, 'disk full'); END")
             self.assertEqual(self.fetch(client=client).status, 502)

@@ -16,6 +16,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from link_client import PATIENCE, wait_until
+from postgres import state_file
 from sandbox_case import SANDBOX, SandboxCase
 
 FIRST_HOME = Path(__file__).with_name("first_home.sql")
@@ -79,7 +80,7 @@ class MasterKey(SandboxCase):
     def opened_by(self, key):
         """All that a key opens, in any column of any table."""
         found = []
-        with closing(sqlite3.connect(self.home / "state.db")) as database:
+        with closing(sqlite3.connect(state_file(self.home))) as database:
             tables = database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
             for cell in (cell for table, in tables.fetchall()
                          for row in database.execute(f"SELECT * FROM {table}") for cell in row):
@@ -175,7 +176,7 @@ class MasterKey(SandboxCase):
         tpm = Swtpm(self)
         self.rotate("--tpm", tpm.tcti)
         self.assert_opens()
-        with closing(sqlite3.connect(self.home / "state.db")) as database:
+        with closing(sqlite3.connect(state_file(self.home))) as database:
             raw = base64.b64decode(database.execute("SELECT sealed FROM keys").fetchone()[0])
         traffic = tpm.traffic()
         described = json.loads(self.key_file.read_text().split("\n", 1)[1])
@@ -193,7 +194,7 @@ class FirstFormat(SandboxCase):
         script = FIRST_HOME.read_text()
         key = bytes.fromhex(script.split("-- master.key: ")[1].split()[0])
         (self.home / "master.key").write_bytes(key)
-        with closing(sqlite3.connect(self.home / "state.db")) as database:
+        with closing(sqlite3.connect(state_file(self.home))) as database:
             database.executescript(script)
         self.cli("secret", "master-key", "rotate")
         listed = json.loads(self.cli("secret", "ls", "--json").stdout)

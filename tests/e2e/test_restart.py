@@ -9,6 +9,7 @@ from contextlib import closing
 
 from lifecycle_case import LifecycleCase, vms_among
 from link_client import PATIENCE, frame, is_running, wait_until
+from postgres import state_file
 from sandbox_case import hostile
 
 HELLO, DESTROY = 7, 9
@@ -39,7 +40,8 @@ class Restart(LifecycleCase):
         self.assertEqual(self.execute(handle, script, cc={"id": "once", "offset": 0}), b"done\n")
         self.assertEqual(self.execute(handle, "cat /tmp/log"), b"ran\n")
         self.assertEqual(self.audited(handle).count(("guest.reconnect", "allow")), 2)
-        stored = b"".join(path.read_bytes() for path in self.home.glob("state.db*"))
+        stored = b"".join(path.read_bytes()
+                          for path in self.home.glob(f"{state_file(self.home).name}*"))
         self.assertIn(handle["sandboxID"].encode(), stored)
         for secret in "canary-of", handle["envdAccessToken"], handle["trafficAccessToken"]:
             self.assertNotIn(secret.encode(), stored)
@@ -66,7 +68,7 @@ class Restart(LifecycleCase):
         self.assertEqual(len(vms_among(pids)), 4)
         self.kill_broker()
         os.kill(lost_vm, signal.SIGKILL)
-        with closing(sqlite3.connect(self.home / "state.db")) as database, database:
+        with closing(sqlite3.connect(state_file(self.home))) as database, database:
             database.execute("UPDATE sandboxes SET end_ms = 1 WHERE id = ?", [expired["sandboxID"]])
             database.execute("UPDATE sandboxes SET guest = json_set(guest, '$.terms.guest_key', ?)"
                              " WHERE id = ?", ["00" * 32, forged["sandboxID"]])
@@ -92,7 +94,7 @@ class Restart(LifecycleCase):
         self.call("POST", f"/sandboxes/{handle['sandboxID']}/snapshots", {"memory": False}, 201)
         pids = self.processes()
         self.kill_broker()
-        with closing(sqlite3.connect(self.home / "state.db")) as database, database:
+        with closing(sqlite3.connect(state_file(self.home))) as database, database:
             database.execute("UPDATE sandboxes SET guest = json_set(guest, '$.version', 0)")
         self.start_broker()
         self.assertEqual(self.get(handle)["state"], "paused")

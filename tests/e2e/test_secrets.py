@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from link_client import process_status
+from postgres import state_file
 from sandbox_case import MANIFEST, SANDBOX, SandboxCase, hostile
 
 
@@ -23,7 +24,7 @@ def traces(value, data):
 
 class Secrets(SandboxCase):
     def edit(self, sql):
-        with closing(sqlite3.connect(self.home / "state.db")) as database, database:
+        with closing(sqlite3.connect(state_file(self.home))) as database, database:
             database.execute(sql)
 
     def home_bytes(self):

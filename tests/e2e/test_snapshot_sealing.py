@@ -8,6 +8,7 @@ from cryptography.exceptions import InvalidTag
 
 import sealed
 from link_client import wait_until
+from postgres import state_file
 from sandbox_case import SandboxCase, hostile
 from seaweed import Seaweed
 from snapshot_case import TICKER, SnapshotCase, creation
@@ -41,7 +42,7 @@ class Sealing(SnapshotCase):
         box.run("echo $TOKEN > file; (copy=$TOKEN; sleep 1000) >/dev/null 2>&1 &")
         box.pause()
         files = [path for path in self.broker.folder.rglob("*") if path.is_file()]
-        self.assertLess({link, self.broker.home / "state.db"}, set(files))
+        self.assertLess({link, state_file(self.broker.home)}, set(files))
         self.assertEqual([path for path in files if secret in path.read_bytes()], [])
 
         lineage, _, parts = self.broker.unseal(box.latest())

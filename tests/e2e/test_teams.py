@@ -7,6 +7,7 @@ import subprocess
 import unittest
 
 from link_client import PATIENCE, wait_until
+from postgres import state_file
 from team_case import TeamCase, read_reply
 
 
@@ -84,7 +85,7 @@ class Accounts(TeamCase):
         self.assertEqual(connection.recv(12), b"HTTP/1.1 401")
 
     def test_a_change_that_cannot_be_audited_does_not_happen(self):
-        database = sqlite3.connect(self.home.path / "state.db", timeout=PATIENCE)
+        database = sqlite3.connect(state_file(self.home.path), timeout=PATIENCE)
         self.addCleanup(database.close)
         database.execute("CREATE TRIGGER full BEFORE INSERT ON audit "
                          "BEGIN SELECT RAISE(FAIL, 'no room'); END")
