@@ -39,7 +39,10 @@ bool cc_review_boot(cc_review *review, json_t *line, cc_error *err) {
     if (json_object_get(review->launches, launch.text) != NULL) {
         return CC_REVIEW_REJECT(review, "binding", err, "%s is there twice", launch.text);
     }
-    CC_AUTO(json_t) *entry = json_copy(line);
+    CC_AUTO(json_t) *entry = NULL; /* Written anew, so that it has no member that is unchecked. */
+    if (!cc_receipt_boot_write(boot, &entry, err)) {
+        return false;
+    }
     (void)json_object_del(entry, "type");
     return (json_object_set_new(review->launches, launch.text, json_false()) == 0 &&
             json_object_set_new(entry, "attestations", json_array()) == 0 &&

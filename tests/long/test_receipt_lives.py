@@ -1,12 +1,15 @@
 """Receipts of sandboxes that are pooled, renewed, reconnected, forked and resumed."""
 import base64
+import sys
+from pathlib import Path
 
-from lifecycle_case import LifecycleCase
-from link_client import wait_until
-from receipt_format import accepted, of_type, read
-from sandbox_case import hostile
-from simulated import Tdx
-from stand_ins import Kds, Pcs
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from lifecycle_case import LifecycleCase  # noqa: E402
+from link_client import wait_until  # noqa: E402
+from receipt_format import accepted, of_type, read  # noqa: E402
+from sandbox_case import hostile  # noqa: E402
+from simulated import Tdx  # noqa: E402
+from stand_ins import Kds, Pcs  # noqa: E402
 
 
 class Lives(LifecycleCase):
