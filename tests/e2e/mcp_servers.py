@@ -1,6 +1,6 @@
 """Tool servers for the gateway's tests.
 
-    tools = McpServer(echo=lambda call: text(call.arguments["text"]))
+    tools = McpServer(greet=lambda call: text(call.arguments["name"]))
     server = internet.https("tools.test", tools)       # Register f"{server.url}/mcp"
     tools.calls                                        # What arrived
 """
@@ -35,6 +35,10 @@ done
 
 def text(words, **members):
     return {"content": [{"type": "text", "text": words}], **members}
+
+
+def echo(call):
+    return text(json.dumps(call.arguments))
 
 
 class Call:

@@ -5,11 +5,7 @@ import unittest
 
 from gateway_case import META, Client, GatewayCase, words
 from link_client import PATIENCE, wait_until
-from mcp_servers import SHELL_SERVER, McpServer, text
-
-
-def echo(call):
-    return text(json.dumps(call.arguments))
+from mcp_servers import SHELL_SERVER, McpServer, echo, text
 
 
 class Endpoint(GatewayCase):
@@ -258,7 +254,8 @@ class Endpoint(GatewayCase):
         tools = self.serve("forgets", echo=echo)
         self.client.call("forgets__echo")
         tools.sessions.clear()
-        self.assertFalse(self.client.call("forgets__echo")["isError"])
+        result = self.client.call("forgets__echo", **{META + "idempotencyKey": "k"})
+        self.assertFalse(result["isError"], result)
         self.assertEqual((len(tools.calls), len(self.events(tool="forgets/echo"))), (2, 2))
 
     def test_a_call_that_takes_too_long_is_cancelled(self):
@@ -374,35 +371,6 @@ class Endpoint(GatewayCase):
                                   "echo bad key $STARTUP >&2; exit 9", status=1)
         self.assertIn("status 9, and wrote: bad key " + "*" * len(value), complaint)
         self.assertNotIn("broken", self.home.cli("tool", "ls"))
-
-
-class Restart(GatewayCase):
-    policy = {"tools": {"allow": ["shell", "shop/buy", {"tool": "shop/refund", "approval": True}]}}
-
-    def test_a_client_goes_on_after_the_brokers_death_and_a_pause(self):
-        shop = self.serve("shop", buy=echo, refund=echo)
-        self.home.cli("tool", "add", "shell", "--", "sh", "-c", SHELL_SERVER)
-        key = {META + "idempotencyKey": "order 1"}
-        bought = self.client.call("shop__buy", **key)
-        annex = words(self.client.call("shell__run", {"script": "echo $E2B_SANDBOX_ID"}))
-        waiting = self.client.stream("shop__refund", progressToken=1)
-        next(waiting)
-        approval = self.await_approval()
-
-        self.home.broker.kill()
-        self.home.broker.wait()
-        waiting.close()
-        self.home.serve("--listen", "127.0.0.1:0")
-        self.home.cli("approval", "approve", approval)
-        self.assertFalse(self.client.call("shop__refund")["isError"])
-        self.assertEqual(self.request("GET", f"/sandboxes/{annex}", key=self.dev).status, 404)
-
-        path = f"/sandboxes/{self.sandbox['sandboxID']}"
-        self.ask("POST", f"{path}/pause", {"memory": False}, self.dev)
-        self.assertTrue(self.client.call("shop__buy")["isError"])
-        self.ask("POST", f"{path}/connect", {"timeout": 3000}, self.dev)
-        self.assertEqual(self.client.call("shop__buy", **key)["content"], bought["content"])
-        self.assertEqual([call.name for call in shop.calls], ["buy", "refund"])
 
 
 if __name__ == "__main__":

@@ -151,6 +151,7 @@ static bool spend(const call *self, cc_error *err) {
 /* From here on there are only terms.arguments: they are validated, approved, logged and sent. */
 static bool admit(call *self, cc_error *err) {
     const json_t *arguments = json_object_get(self->request->params, "arguments");
+    arguments = json_is_null(arguments) ? NULL : arguments;
     if (arguments != NULL && !json_is_object(arguments)) {
         return CC_FAIL(err, CC_ERR_USAGE, "the arguments must be an object");
     }

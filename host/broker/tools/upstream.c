@@ -204,7 +204,9 @@ static bool renew(cc_upstream *self, cc_errand *errand, json_t **out, cc_error *
                   list_tools(self, transport, errand, offer, err) &&
                   digests_of(offer, digests, err);
     (void)pthread_mutex_lock(&self->lock);
-    self->transport = transport;
+    if (self->transport == NULL) { /* Once it is set, it is read without the lock. */
+        self->transport = transport;
+    }
     self->failed = transport == NULL;
     json_decref(self->digests);
     self->digests = listed ? CC_MOVE(digests) : NULL;
