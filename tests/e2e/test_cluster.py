@@ -85,7 +85,11 @@ class Cluster(ClusterCase):
         stream = self.begin(other, "POST /process.Process/Start", envd, start("echo a; sleep 999"))
         read_until(stream, b'"stdout"')
         other.cli("user", "rm", "alice", "--tenant", "acme")
-        read_until(stream, b"its creator was removed")
+        while stream.recv(4096):
+            pass
+        wait_until(lambda: self.postgres.sql(
+            "SELECT cause FROM sandboxes WHERE creator = 'alice' AND running_ms > 0"
+            " AND state = 'ended'", self.url) == [["its creator was removed"]], "it has ended")
 
     def test_a_guest_outlives_each_of_its_brokers(self):
         a, b = self.a, self.b

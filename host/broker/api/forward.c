@@ -149,12 +149,15 @@ static bool reach_signer(const errand *self, bool *here, cc_error *err) {
     return !*here || all_answered || put_off(exchange, err);
 }
 
-/* "" if it names none. */
+/* "" if it names none. A grant needs only the database, and a person, whom the socket's user would
+ * no longer count as. */
 static const char *sandbox_named(const cc_route *route, const cc_exchange *exchange) {
     if (cc_route_enters_sandbox(route)) {
         return exchange->sandbox_id;
     }
-    return strstr(route->pattern, "/sandboxes/*") != NULL ? exchange->name : "";
+    bool needs_owner = strstr(route->pattern, "/sandboxes/*") != NULL &&
+                       strcmp(route->pattern, "/sandboxes/*/grants") != 0;
+    return needs_owner ? exchange->name : "";
 }
 
 bool cc_forward(cc_onward *onward, const cc_peer *peer, const cc_route *route,

@@ -3,11 +3,18 @@
 
 #include "host/broker/api/openapi.h"
 #include "host/broker/api/route.h"
+#include "host/broker/cluster/cluster.h"
 
 static bool health(cc_exchange *exchange, cc_error *err) {
     if (!cc_database_run(exchange->broker->state.database, "SELECT 1 FROM tenants LIMIT 1",
                          json_array(), NULL, err)) {
         return CC_REFUSE(exchange, 503, err, "the broker cannot read its database");
+    }
+    const cc_broker *broker = exchange->broker;
+    char term[CC_TERM_SIZE];
+    if (broker->cluster != NULL &&
+        (!cc_cluster_term(broker->cluster, term) || cc_registry_is_closed(broker->registry))) {
+        return CC_REFUSE(exchange, 503, err, "the broker is stopping, or has lost its lease");
     }
     return cc_reply_json(exchange, 200,
                          json_pack("{s:s, s:s}", "status", "ok", "version", CC_VERSION), err);

@@ -4,6 +4,7 @@
 #include "host/broker/audit/audit.h"
 #include "host/broker/policy/routes.h"
 #include "host/broker/policy/timed.h"
+#include "host/broker/sandbox/survey.h"
 
 /* It is the subject's event, so that it shows in the history of whoever got the rights. */
 static cc_audit_event event_of(const cc_exchange *exchange, const cc_subject *subject,
@@ -79,7 +80,7 @@ static bool grant_to_user(cc_exchange *exchange, cc_error *err) {
 }
 
 static bool grant_to_sandbox(cc_exchange *exchange, cc_error *err) {
-    if (!cc_registry_find(exchange->broker, &exchange->caller, exchange->name, &exchange->sandbox,
+    if (!cc_registry_view(exchange->broker, &exchange->caller, exchange->name, &exchange->sandbox,
                           err)) {
         return false;
     }

@@ -105,7 +105,6 @@ CC_MUST_USE bool cc_registry_add(cc_sandbox *sandbox, cc_sandbox **twin, cc_erro
 void cc_registry_remove(cc_sandbox *sandbox);
 CC_MUST_USE bool cc_registry_reserve(cc_sandbox *sandbox, cc_error *err);
 cc_sandbox *cc_registry_get(const cc_broker *broker, const char *id); /* In any state, or NULL. */
-bool cc_registry_is_closed(cc_registry *registry);
 
 /* takeover.c. Adds the sandbox of a row, where its last broker left it. */
 CC_MUST_USE bool cc_takeover_resume(const cc_broker *broker, const json_t *row, cc_error *err);

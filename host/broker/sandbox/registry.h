@@ -19,6 +19,8 @@ CC_MUST_USE bool cc_registry_open(cc_broker *broker, const cc_sandbox_settings *
  * this is the last broker. */
 void cc_registry_close(const cc_broker *broker);
 
+bool cc_registry_is_closed(struct cc_registry *registry);
+
 /* When no request is being served any more. */
 void cc_registry_free(struct cc_registry *registry);
 
