@@ -37,7 +37,8 @@ def read_until(connection, wanted):
 
 class Cluster(ClusterCase):
     def begin(self, member, line, headers, body=b""):
-        connection = self.enterContext(socket.create_connection(("127.0.0.1", member.port), PATIENCE))
+        connection = self.enterContext(
+            socket.create_connection(("127.0.0.1", member.port), PATIENCE))
         fields = {"Host": "localhost", "Content-Length": len(body), **headers}
         connection.sendall("\r\n".join([f"{line} HTTP/1.1", *(
             f"{name}: {value}" for name, value in fields.items()), "", ""]).encode() + body)
@@ -99,7 +100,8 @@ class Cluster(ClusterCase):
         b.shell(sandbox, "echo kept >/tmp/file; sleep 999 >/dev/null 2>&1 &")
 
         def check(member, name):
-            self.assertEqual(member.shell(sandbox, "cat /tmp/file; pidof sleep | wc -w"), "kept\n1\n")
+            self.assertEqual(member.shell(sandbox, "cat /tmp/file; pidof sleep | wc -w"),
+                             "kept\n1\n")
             self.assertEqual(member.info(sandbox)["cc"]["broker"], name)
             after = member.call("GET", at(sandbox, "/attestation"))
             self.assertEqual(after["guestKey"], before["guestKey"])
@@ -136,7 +138,8 @@ class Cluster(ClusterCase):
 
         a.broker.send_signal(signal.SIGSTOP)
         self.addCleanup(a.broker.send_signal, signal.SIGCONT)
-        self.assertEqual(b.call("POST", at(sandbox, "/connect"), {"timeout": 999})["cc"]["broker"], "b")
+        resumed = b.call("POST", at(sandbox, "/connect"), {"timeout": 999})
+        self.assertEqual(resumed["cc"]["broker"], "b")
         self.assertEqual((b.path / "images" / image["id"][7:]).read_bytes()[:len(data)], data)
         a.broker.send_signal(signal.SIGCONT)
         self.assertEqual(a.call("POST", at(sandbox, "/connect"))["cc"]["broker"], "b")
@@ -159,7 +162,8 @@ class Cluster(ClusterCase):
 
     def test_a_broker_that_lost_the_row_changes_nothing(self):
         """As if it woke from a stall and acted before it had noticed."""
-        sandbox = self.create(self.a)
+        sandbox = self.a.call("POST", "/v2/sandboxes", order({"launcherCwd": "/"}), local=True)
+        self.addCleanup(self.discard, sandbox)
         snapshot = self.a.call("POST", at(sandbox, "/snapshots"), {"memory": False})["snapshotID"]
         for method, what, body in (("POST", "/snapshots", {"memory": False}),
                                    ("POST", "/timeout", {"timeout": 1})):
@@ -171,9 +175,7 @@ class Cluster(ClusterCase):
         self.assertEqual(self.a.info(sandbox)["cc"]["snapshot"]["snapshotID"], snapshot)
 
         # The socket's user needs no key elsewhere, but is no longer the broker's own.
-        dumped = self.a.call("POST", "/v2/sandboxes", order({"launcherCwd": "/"}), local=True)
-        self.addCleanup(self.discard, dumped)
-        fork, = self.b.call("POST", at(dumped, "/fork"), local=True)
+        fork, = self.b.call("POST", at(sandbox, "/fork"), local=True)
         self.assertIn("only the broker's own user", fork["error"]["message"])
 
     def test_only_a_broker_is_heard_on_the_peers_port(self):
@@ -193,6 +195,15 @@ class Cluster(ClusterCase):
                     socket.create_connection((host, port), PATIENCE)) as connection:
                 connection.sendall(greeting)
                 connection.recv(1)
+
+    def test_a_broker_is_not_taken_for_another(self):
+        a, b = (broker["address"] for broker in self.a.call("GET", "/brokers"))
+        link = signed("0" * 64, "file", "read")
+        for address, status in (a, 503), (b, 401):
+            self.postgres.sql(f"UPDATE brokers SET address = '{address}' WHERE name = 'b'",
+                              self.url)
+            wait_until(lambda: self.a.request("GET", link, headers={}).status == status,
+                       "it has dialled that address")
 
     def test_bad_settings_are_refused(self):
         for name, cluster, message in [

@@ -112,7 +112,8 @@ class SecretWriter(Client):
 
 class Visitor(Client):
     def step(self):
-        sandbox = self.call("POST", "/v2/sandboxes", order({"bootTimeout": PATIENCE // 2}, timeout=60))
+        sandbox = self.call("POST", "/v2/sandboxes",
+                            order({"bootTimeout": PATIENCE // 2}, timeout=60))
         self.audited.append(("sandbox.create", sandbox["sandboxID"]))
         assert self.shell(sandbox, "echo here") == "here\n"
         self.call("DELETE", at(sandbox))
@@ -206,7 +207,7 @@ class Faults(unittest.TestCase):
 
     def check_snapshots_and_secrets(self, values):
         a = self.fleet.a
-        listed = {snapshot["snapshotID"] for snapshot in json.loads(a.cli("snapshot", "ls", "--json"))}
+        listed = {each["snapshotID"] for each in json.loads(a.cli("snapshot", "ls", "--json"))}
         names = list(values)
         for turn, resident in enumerate(self.residents):
             self.assertLessEqual(resident.snapshots.keys(), listed)
@@ -214,8 +215,8 @@ class Faults(unittest.TestCase):
             share = names[turn::len(self.residents)]
             copy = a.create({"secrets": share}, templateID=snapshot)
             self.assertLessEqual(files, set(a.shell(copy, "cat ~/kept/*").split()))
-            self.assertEqual(a.shell(copy, "echo " + " ".join(f"${name}" for name in share)).split(),
-                             [values[name] for name in share])
+            released = a.shell(copy, "echo " + " ".join(f"${name}" for name in share))
+            self.assertEqual(released.split(), [values[name] for name in share])
             a.call("DELETE", at(copy))
 
     def check_audit(self):

@@ -171,11 +171,17 @@ static bool bring_up(cc_sandbox *sandbox, const cc_caller *caller, const cc_orig
     return running;
 }
 
+static bool check_same(const cc_sandbox *twin, const cc_origin *origin, cc_error *err) {
+    return (strcmp(twin->idempotency.key, origin->idempotency.key) == 0 &&
+            strcmp(twin->idempotency.request, origin->idempotency.request) == 0) ||
+           CC_FAIL(err, CC_ERR_CONFLICT, "this Idempotency-Key was used for another request");
+}
+
 /* Waits for the earlier request with the same key, whose outcome this one shares. */
 static bool follow(cc_sandbox *twin, const cc_origin *origin, int client, cc_error *err) {
     CC_AUTO(cc_sandbox_change) change = {0};
-    if (strcmp(twin->idempotency.request, origin->idempotency.request) != 0) {
-        return CC_FAIL(err, CC_ERR_CONFLICT, "this Idempotency-Key was used for another request");
+    if (!check_same(twin, origin, err)) {
+        return false;
     }
     return cc_sandbox_change_begin(twin, client, &change, err) ||
            CC_FAIL(err, CC_ERR_CONFLICT, "the first request with this Idempotency-Key failed: %s",
@@ -192,10 +198,7 @@ static bool follow_row(const cc_broker *broker, const char *id, const cc_origin 
                    CC_FAIL(err, CC_ERR_CONFLICT,
                            "the first request with this Idempotency-Key failed");
         }
-        if (strcmp(twin->idempotency.key, origin->idempotency.key) != 0) {
-            return CC_FAIL(err, CC_ERR_UNTRUSTED, "the record of the sandbox %s was changed", id);
-        }
-        if (!follow(twin, origin, client, err)) {
+        if (!check_same(twin, origin, err)) {
             return false;
         }
         if (cc_sandbox_state_now(twin) != CC_SANDBOX_STARTING) {

@@ -42,15 +42,28 @@ static void watch(void *argument) {
     }
 }
 
+/* The ids of this broker's sandboxes, as an object's keys. It may lack some. */
+static json_t *own_ids(const cc_broker *broker) {
+    cc_error ignored;
+    CC_AUTO(cc_sandbox_list) own = {0};
+    json_t *ids = json_object();
+    (void)!cc_registry_list(broker, NULL, &own, &ignored);
+    for (size_t i = 0; i < own.count; i++) {
+        (void)json_object_set_new(ids, own.items[i]->id, json_true());
+    }
+    return ids;
+}
+
 /* Takes `parameters`. One that cannot be taken does not hold up the others. */
 static bool claim_all(const cc_broker *broker, const char *sql, json_t *parameters, cc_error *err) {
     CC_AUTO(json_t) *rows = NULL;
     if (!cc_database_run(broker->state.database, sql, parameters, &rows, err)) {
         return false;
     }
+    CC_AUTO(json_t) *own = own_ids(broker);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const char *id = cc_json_text(json_array_get(rows, i), "id");
-        if (cc_takeover_claim(broker, id, err)) {
+        if (json_object_get(own, id) != NULL || cc_takeover_claim(broker, id, err)) {
             continue;
         }
         if (err->code == CC_ERR_UNAVAILABLE) {
