@@ -1,16 +1,26 @@
 """What becomes of a host's sandboxes when it is cut off, lost or drained, under a real Nomad."""
 import datetime
 import json
+import subprocess
 import unittest
 
-from cluster_case import at
+from cluster_case import at, order
 from fleet import Fleet
-from link_client import PATIENCE, wait_until
+from link_client import BIN, PATIENCE, wait_until
 
 
 class Hosts(unittest.TestCase):
-    def setUp(self):
-        self.fleet = self.enterContext(Fleet(lease=60))
+    @classmethod
+    def setUpClass(cls):
+        cls.fleet = cls.enterClassContext(Fleet(lease=60))
+
+    def tearDown(self):
+        for sandbox in self.fleet.a.call("GET", "/v2/sandboxes"):
+            self.fleet.a.request("DELETE", at(sandbox))
+        for host in self.fleet.hosts:
+            host.heal()
+            host.await_ready()
+            self.fleet.a.cli("drain", host.name, "--undo")
 
     def end_of(self, sandbox):
         return datetime.datetime.fromisoformat(self.fleet.a.info(sandbox)["endAt"]).timestamp()
@@ -31,7 +41,8 @@ class Hosts(unittest.TestCase):
         self.assertEqual(a.shell(sandbox, f"cat /proc/{pid}/comm"), "sleep\n")
         wait_until(lambda: self.status(host) == "ready", "the host is back")
         self.assertEqual(a.shell(sandbox, f"cat /proc/{pid}/comm"), "sleep\n")
-        self.assertEqual([len(each.launchers()) for each in (host, fleet.other(host))], [1, 0])
+        self.assertEqual([len(fleet.nomad.call("GET", f"job/{job['ID']}/allocations"))
+                          for job in fleet.nomad.call("GET", "jobs")], [1])
 
         host.partition()
         wait_until(lambda: "found: " in a.request("GET", at(sandbox)).body.get("message", ""),
@@ -42,15 +53,13 @@ class Hosts(unittest.TestCase):
         wait_until(lambda: not host.launchers(), "the launcher has given its VM up")
         host.heal()
         wait_until(lambda: fleet.nomad.call("GET", "jobs") == [], "the job is purged")
-        self.assertEqual(fleet.other(host).launchers(), [])
-        host.await_ready()
 
-    def test_a_drain_moves_both_brokers_sandboxes_and_discards_pooled_guests(self):
+    def test_drain_moves_both_brokers_sandboxes_and_discards_pooled_guests(self):
+        """The pool stays filled afterwards, so this is named to run after those that count VMs."""
         fleet, (old, new) = self.fleet, self.fleet.hosts
         with fleet.placing_on(old):
-            sandboxes = [fleet.a.create(), fleet.b.create()]
-            fleet.a.call("POST", "/v2/sandboxes", {"templateID": "busybox", "timeout": 1,
-                                                   "cc": {"pool": True}}, local=True)
+            sandboxes = [fleet.a.call("POST", "/v2/sandboxes", order({"pool": True}), local=True),
+                         fleet.b.create()]
             wait_until(lambda: fleet.a.call("GET", "/placement", local=True)["pooled"] == 1,
                        "a guest is pooled")
         ends = list(map(self.end_of, sandboxes))
@@ -62,3 +71,28 @@ class Hosts(unittest.TestCase):
             self.assertEqual(fleet.b.shell(sandbox, "echo here"), "here\n")
         wait_until(lambda: not old.launchers(), "the host is empty")
         self.assertIn("its host is being drained", fleet.a.log())
+
+    def test_a_sandbox_that_cannot_move_is_reported_and_runs_on(self):
+        fleet, (old, new) = self.fleet, self.fleet.hosts
+        with fleet.placing_on(old):
+            unsaved = fleet.a.create()
+            run = self.enterContext(subprocess.Popen(
+                [BIN / "cc-sandbox", "run", "--tee", "sim", "--", "sh", "-c", "echo up; cat"],
+                env=fleet.a.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            self.assertEqual(run.stdout.readline(), b"up\n")
+        fleet.a.cli("tenant", "set", "default", "snapshots=0")
+        self.addCleanup(fleet.a.cli, "tenant", "set", "default", "snapshots=unlimited")
+        self.assertIn("2 of 2 sandboxes did not move", fleet.b.cli("drain", old.name, status=1))
+        causes = {move["sandboxID"] == unsaved["sandboxID"]: move["detail"]
+                  for move in fleet.b.call("GET", f"/hosts/{old.name}/drain")["sandboxes"]}
+        self.assertIn("the save failed, and the sandbox runs on", causes[True])
+        self.assertIn("is attached", causes[False])
+        self.assertEqual(fleet.a.shell(unsaved, "echo on"), "on\n")
+        self.assertEqual(run.communicate(b"on", PATIENCE)[0], b"on")
+        wait_until(lambda: not new.launchers(), "the guest that it would have got is gone")
+
+    def test_nomad_pages_nodes_as_the_broker_expects(self):
+        ids = sorted(host.node()["ID"] for host in self.fleet.hosts)
+        for token, first in ("", ids[0]), (ids[1], ids[1]):
+            page = self.fleet.nomad.call("GET", f"nodes?per_page=1&next_token={token}")
+            self.assertEqual([node["ID"] for node in page], [first])

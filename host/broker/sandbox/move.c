@@ -91,5 +91,10 @@ cc_move cc_sandbox_move(cc_sandbox *sandbox, const char *host, cc_error *account
     if (needed) {
         cc_guest_release(CC_MOVE(sandbox->successor));
     }
-    return cc_sandbox_state_now(sandbox) == CC_SANDBOX_ENDED ? CC_MOVE_NEEDLESS : result;
+    /* One that went to another broker is that one's to move, unless it was left paused. */
+    cc_sandbox_lock(sandbox);
+    bool gone =
+        sandbox->state == CC_SANDBOX_ENDED && !(sandbox->let_go && result == CC_MOVE_PAUSED);
+    cc_sandbox_unlock(sandbox);
+    return gone ? CC_MOVE_NEEDLESS : result;
 }
