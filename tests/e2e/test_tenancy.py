@@ -82,6 +82,7 @@ class Tenancy(TeamCase):
             "secrets": "HERS", "secret": "HERS", "images": "her-image",
             "users": "alice", "user": "alice", "tenants": "acme", "tenant": "acme",
             "api-keys": cls.made("POST", "/api-keys", {"label": MARK})["id"], "releases": "any",
+            "hosts": "any",
             "stops": json.loads(cls.home.cli("stop", "thread", f"{MARK}-old", "--tenant", "acme",
                                              "--json"))["id"],
             "approvals": "any",  # test_approvals.py tries one that exists.
