@@ -43,7 +43,8 @@ class FilesystemServer(GatewayCase):
         folder = self.home.path.parent
         script = place_script("gateway.test.mjs", folder)
         self.import_image(folder)
-        listed = self.home.cli("tool", "add", "fs", "--image", "filesystem", "--", "sh", "-c", START)
+        listed = self.home.cli("tool", "add", "fs", "--image", "filesystem", "--",
+                               "sh", "-c", START)
         self.assertNotIn("unusable", listed)
         self.run_cases(script, "filesystem")
 
