@@ -4,6 +4,7 @@ import json
 
 from egress_case import EgressCase
 from link_client import wait_until
+from postgres import shared_server
 
 
 def guarded(server, **narrowing):
@@ -50,4 +51,7 @@ class ApprovalCase(EgressCase):
         return self.guest(sandbox=guest.id)
 
     def stored(self):
+        if url := self.env.get("CC_DATABASE_URL"):
+            script = "TABLE approvals; TABLE webhooks; TABLE idempotency; TABLE audit;"
+            return repr(shared_server().sql(script, url)).encode()
         return b"".join(path.read_bytes() for path in self.home.glob("state.db*"))

@@ -10,6 +10,7 @@ import unittest
 
 from approval_case import guarded
 from link_client import PATIENCE, wait_until
+from mcp_servers import McpServer, text
 from network_case import NetworkCase
 from receipt_format import accepted
 from sandbox_case import SANDBOX
@@ -24,54 +25,71 @@ class Guests(NetworkCase):
             exchange.reply(b"result-%d\n" % len(cls.server.requests))
 
         cls.server = internet.http("api.test", count)
+        cls.tools = McpServer(**dict.fromkeys(
+            ["free", "guarded"], lambda _: text(f"answer-{len(cls.tools.calls)}")))
+        cls.tool_server = internet.https("tools.test", cls.tools)
 
     def setUp(self):
         self.server.requests.clear()
         self.call("PUT", "/policies/tenant", {
-            "version": 1, "network": {"allow": guarded(self.server, paths=["/guarded"])}})
+            "version": 1, "network": {"allow": guarded(self.server, paths=["/guarded"])},
+            "tools": {"allow": ["t/free", {"tool": "t/guarded", "approval": True}]}})
 
     def post(self, path, key=None):
         header = f"--header 'Idempotency-Key: {key}'" if key else ""
         return f"wget -qO- --post-data a {header} {self.server.url}{path}"
 
-    def await_pending(self):
-        wait_until(lambda: self.call("GET", "/approvals?state=pending"), "an approval is pending")
-        return self.call("GET", "/approvals?state=pending")[0]
+    def use_tool(self, name):
+        message = {"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": {
+            "name": f"t__{name}", "arguments": {}, "_meta": {"cc-sandbox/idempotencyKey": name}}}
+        return (f"wget -qO- --post-data '{json.dumps(message)}' --header 'Content-Type: "
+                "application/json' http://mcp.sandbox.internal/mcp | grep -o 'answer-[0-9]'")
+
+    def await_pending(self, count=1):
+        path = "/approvals?state=pending"
+        wait_until(lambda: len(self.call("GET", path)) == count, f"{count} approvals are pending")
+        return self.call("GET", path)
 
     def test_records_outlive_a_killed_broker_and_a_resume(self):
+        self.call("PUT", "/tool-servers/t",
+                  {"url": f"{self.tool_server.url}/mcp", "addresses": ["127.0.0.1"]})
         sandbox = self.new_sandbox()
-        self.assertEqual(sandbox.run(self.post("/free", "one")), "result-1\n")
-        sandbox.start(self.post("/guarded", "two")).event("start")
-        approval = self.await_pending()
-        path = f"/approvals/{approval['id']}/approve"
-        approver = self.call("POST", "/api-keys", {"approver": True})["key"]
+        free = f"{self.post('/free', 'one')}; {self.use_tool('free')}"
+        held = [self.post("/guarded", "two"), self.use_tool("guarded")]
+        self.assertEqual(sandbox.run(free), "result-1\nanswer-1\n")
+        for script in held:
+            sandbox.start(script).event("start")
+        approvals = self.await_pending(2)
+        paths = [f"/approvals/{approval['id']}/approve" for approval in approvals]
+        approver = {"X-API-Key": self.call("POST", "/api-keys", {"approver": True})["key"]}
         for headers, status in (sandbox.headers, 401), ({"X-API-Key": self.broker.key}, 403):
-            self.assertEqual(self.broker.request("POST", path, {}, headers)[0], status)
-        entering = {"E2b-Sandbox-Id": sandbox.id, "X-API-Key": approver}
+            self.assertEqual(self.broker.request("POST", paths[0], {}, headers)[0], status)
+        entering = {"E2b-Sandbox-Id": sandbox.id, **approver}
         self.assertEqual(self.broker.request("POST", "/process.Process/List", {}, entering)[0], 403)
 
         self.broker.crash_and_restart()
-        self.assertEqual(self.await_pending(), approval)
-        self.assertEqual(sandbox.run(self.post("/free", "one")), "result-1\n")
-        retry = sandbox.start(self.post("/guarded", "two"))
-        self.assertEqual(self.broker.request("POST", path, {}, {"X-API-Key": approver})[0], 200)
-        self.assertEqual(retry.finish()[0], b"result-2\n")
+        self.assertEqual(self.await_pending(2), approvals)
+        self.assertEqual(sandbox.run(free), "result-1\nanswer-1\n")
+        retries = [sandbox.start(script) for script in held]
+        for path in paths:
+            self.assertEqual(self.broker.request("POST", path, {}, approver)[0], 200)
+        self.assertEqual([retry.finish()[0] for retry in retries], [b"result-2\n", b"answer-2\n"])
 
         self.assertEqual(sandbox.control("POST", "/pause", {"memory": False})[0], 204)
         self.assertEqual(sandbox.control("POST", "/connect", {"timeout": 3600})[0], 201)
-        both = f"{self.post('/free', 'one')}; {self.post('/guarded', 'two')}"
-        self.assertEqual(sandbox.run(both), "result-1\nresult-2\n")
-        self.assertEqual(len(self.server.requests), 2)
+        self.assertEqual(sandbox.run("; ".join([free, *held])).split(),
+                         ["result-1", "answer-1", "result-2", "answer-2"])
+        self.assertEqual((len(self.server.requests), len(self.tools.calls)), (2, 2))
 
         sandbox.start(self.post("/guarded")).event("start")
-        approval = self.await_pending()
+        approval, = self.await_pending()
         sandbox.kill()
         wait_until(lambda: self.call("GET", f"/approvals/{approval['id']}")["state"] == "cancelled",
                    "it is cancelled")
         receipt = accepted(self.broker.cli("receipt", sandbox.id).stdout,
                            self.call("GET", "/broker/key")["key"])
         self.assertEqual([(each["state"], each["approver"]) for each in receipt["approvals"]],
-                         [("used", "owner"), ("cancelled", None)])
+                         [("used", "owner"), ("used", "owner"), ("cancelled", None)])
 
     def expect(self, pattern):
         while not (found := re.search(pattern, self.screen, re.DOTALL)):
