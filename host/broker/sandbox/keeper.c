@@ -13,7 +13,7 @@
 #define FINISH_RETRY_MS 1000
 #define SAMPLES_PER_TURN 16
 #define SAMPLE_SPACING_MS 20 /* Within what the turns allow, so that every sandbox has its own. */
-#define SANDBOXES_PER_REST_MS 256
+#define SANDBOXES_PER_REST_MS 64
 
 static const cc_metric losses = {"cc_guests_lost_total", "Guests that ended unasked.", NULL};
 
@@ -329,12 +329,15 @@ static bool make_round(cc_registry *registry, size_t *count) {
 
 static void keep(void *argument) {
     cc_registry *registry = argument;
-    while (!registry->keeper_stops) {
+    for (cc_deadline renewals = {0}; !registry->keeper_stops;) {
         size_t count = 0;
         if (!make_round(registry, &count)) {
             cc_warm_pool_tend(registry->pool);
         }
-        cc_fleet_renew(&registry->fleet);
+        if (cc_deadline_left_ms(renewals) == 0) {
+            cc_fleet_renew(&registry->fleet);
+            renewals = cc_deadline_in(TURN_MS / 2);
+        }
         /* A round holds the registry for longer the more there are, so news must not bring one at
          * every moment. */
         (void)poll(NULL, 0, (int)(count / SANDBOXES_PER_REST_MS));
