@@ -49,7 +49,7 @@ static void launch(scene *self, cc_tee tee) {
     cc_blueprint *blueprint = &self->blueprint;
     ASSERT_OK(cc_blueprint_make(blueprint, &self->broker, &self->spec, &err));
     ASSERT_OK(cc_launches_issue(self->broker.state.database, blueprint->host_data_hex, &err));
-    ASSERT_OK(cc_terms_make(&self->terms, &self->spec, blueprint, &err));
+    ASSERT_OK(cc_terms_make(&self->terms, &self->broker, &self->spec, blueprint, &err));
     ASSERT_OK(cc_expectation_make(&self->expected, &self->broker, &self->terms, &err));
     blueprint->vm.simulation.large_certificates = self->with_table;
     int files[CC_VM_FILE_COUNT];
@@ -157,7 +157,7 @@ static void real_tdx_expects_every_register(void **state) {
                            .memory_mib = 128};
     cc_expectation *expected = &self->expected;
     ASSERT_OK(cc_blueprint_make(&self->blueprint, &self->broker, &self->spec, &err));
-    ASSERT_OK(cc_terms_make(&self->terms, &self->spec, &self->blueprint, &err));
+    ASSERT_OK(cc_terms_make(&self->terms, &self->broker, &self->spec, &self->blueprint, &err));
     ASSERT_OK(cc_expectation_make(expected, &self->broker, &self->terms, &err));
     assert_true(expected->lacks_rtmr0);
 
