@@ -24,9 +24,8 @@ def words(result):
 class Client:
     """An MCP client outside the sandbox."""
 
-    def __init__(self, case, sandbox, key):
-        self.home, self.path = case.home, f"/sandboxes/{sandbox['sandboxID']}/mcp"
-        self.token = case.request("GET", f"{self.path}-access", key=key).json["token"]
+    def __init__(self, home, sandbox, token):
+        self.home, self.path, self.token = home, f"/sandboxes/{sandbox['sandboxID']}/mcp", token
         self.headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json",
                         "Accept": "application/json, text/event-stream",
                         "MCP-Session-Id": secrets.token_hex(4)}
@@ -82,7 +81,7 @@ class GatewayCase(TeamCase):
         cls.dev = cls.home.add_user("default", "dev")
         cls.set_policy(cls.policy)
         cls.sandbox = cls.create(cls.dev)
-        cls.client = Client(cls, cls.sandbox, cls.dev)
+        cls.client = cls.client_of(cls.sandbox)
         cls.threads = cls.enterClassContext(concurrent.futures.ThreadPoolExecutor(64))
 
     @classmethod
@@ -90,6 +89,11 @@ class GatewayCase(TeamCase):
         reply = cls.request(method, path, body, key or cls.key)
         assert reply.status < 300, reply.body
         return reply.json
+
+    @classmethod
+    def client_of(cls, sandbox):
+        access = cls.ask("GET", f"/sandboxes/{sandbox['sandboxID']}/mcp-access")
+        return Client(cls.home, sandbox, access["token"])
 
     @classmethod
     def set_policy(cls, policy):

@@ -3,7 +3,7 @@ import json
 import threading
 import unittest
 
-from gateway_case import META, Client, GatewayCase, words
+from gateway_case import META, GatewayCase, words
 from link_client import PATIENCE, wait_until
 from mcp_servers import SHELL_SERVER, McpServer, echo, text
 
@@ -44,7 +44,7 @@ class Endpoint(GatewayCase):
     def test_the_token_opens_that_endpoint_and_nothing_else_does(self):
         ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
         key = self.home.add_user("default", "leaver")
-        other = Client(self, self.create(key), key)
+        other = self.client_of(self.create(key))
         for token in other.token, self.dev, self.sandbox["envdAccessToken"], "":
             self.assertEqual(self.post(ping, Authorization=f"Bearer {token}").status, 401)
         self.assertEqual(self.post(ping, path=f"/sandboxes/{'a' * 20}/mcp").status, 401)
@@ -182,7 +182,7 @@ class Endpoint(GatewayCase):
 
     def test_a_client_cancels_only_its_own_call(self):
         tools = self.serve("cancel", hold=self.hold, echo=echo)
-        other = Client(self, self.sandbox, self.dev)
+        other = self.client_of(self.sandbox)
         mine, theirs = (client.stream("cancel__hold", id=77, progressToken=1)
                         for client in (self.client, other))
         next(mine), next(theirs)
@@ -336,7 +336,7 @@ class Endpoint(GatewayCase):
         self.assertRegex(self.home.cli("tool", "add", "shell", "--secret", "RELEASED", "-e", "A=b",
                                        "--", "sh", "-c", SHELL_SERVER), "run +pinned")
         sandbox = self.create(self.dev, cc={"thread": "talk"})
-        client = Client(self, sandbox, self.dev)
+        client = self.client_of(sandbox)
 
         def run(script, **meta):
             return client.call("shell__run", {"script": script}, **meta)
@@ -348,7 +348,7 @@ class Endpoint(GatewayCase):
         self.assertEqual((identities, annex["cc"]["user"], annex["cc"]["thread"]),
                          ({annex["sandboxID"]}, "dev", "talk"))
         self.assertEqual(words(run("echo $A $RELEASED")), "b " + "*" * len(value))
-        self.assertEqual(Client(self, annex, self.dev).tools(), {})
+        self.assertEqual(self.client_of(annex).tools(), {})
 
         slow = client.stream("shell__run", {"script": "sleep 999"}, id=99, progressToken="t")
         self.assertEqual(next(slow)["params"], {"progressToken": "t", "progress": 1})
