@@ -1,11 +1,12 @@
 """The kill switch, with real guests."""
 import json
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+from cluster_case import ClusterCase, at
 from egress_servers import Internet
 from link_client import frame, wait_until
 from team_case import TeamCase
+from test_console import log_in, open_console, visit
 from test_secret_sources import GitHub
 
 
@@ -87,12 +88,14 @@ class KillSwitch(TeamCase):
         self.assertEqual(
             [(event["tool"], event["approver"]) for event in self.events("thread=runaway")
              if event["tool"].startswith("stop.")], [("stop.lift", "ann"), ("stop.create", "ann")])
-        self.assertEqual(self.pull("admin", "thread", "runaway")["sandboxes"]["ended"], 2)
+        self.pull("ann", "sandbox", bobs["sandboxID"], 404)
+        self.assertEqual(self.pull("bob", "sandbox", bobs["sandboxID"])["sandboxes"]["ended"], 1)
+        self.assertEqual(self.pull("admin", "thread", "runaway")["sandboxes"]["ended"], 1)
 
     def test_a_user_loses_keys_tokens_credentials_streams_and_approvals(self):
         rules = [self.api.rule, {**self.gated.rule, "approval": True}]
         policy = {"version": 1, "network": {"allow": rules}}
-        self.home.cli("policy", "set", "tenant", "/dev/stdin", input=json.dumps(policy))
+        self.home.cli("policy", "set", "/dev/stdin", input=json.dumps(policy))
         self.home.cli("secret", "set", "KEY", "--host", self.api.authority, "--preset", "github",
                       "--repo", "acme/app", "--github-app", "Iv1.app", "--installation", "42",
                       "--url", self.issuer.url, input=self.github.pem)
@@ -126,19 +129,6 @@ class KillSwitch(TeamCase):
         self.assertRegex(self.home.cli("stop", "ls"), f"{stop['id']} +default +user +owner.*leak")
         self.home.cli("stop", "lift", stop["id"])
         self.assertEqual((self.works(key), self.works(approver)), (False, True))
-
-    def test_a_broker_enforces_a_stop_that_another_recorded(self):
-        if not (self.home.path / "state.db").exists():
-            self.skipTest("it writes to SQLite")
-        sandbox = self.create(self.keys["ann"])["sandboxID"]
-        stop = self.pull("ann", "thread", "elsewhere")
-        with sqlite3.connect(self.home.path / "state.db", timeout=60) as database:
-            database.execute("INSERT INTO stopped_sandboxes VALUES (?, ?)", (sandbox, stop["id"]))
-        database.close()
-        wait_until(lambda: self.request("GET", f"/sandboxes/{sandbox}",
-                                        key=self.keys["ann"]).status == 404, "it is ended")
-        self.assertEqual(self.pull("bob", "sandbox", sandbox, 404)["code"], 404)
-        self.assertEqual(self.pull("ann", "sandbox", sandbox)["user"], "ann")
 
     def test_only_a_person_pulls_it_and_only_within_their_role(self):
         body = {"scope": "user", "name": "ann"}
@@ -182,3 +172,16 @@ class KillSwitch(TeamCase):
         self.home.cli("tenant", "set", self.tenant, "requestsPerMinute=2")
         wait_until(lambda: not self.works(self.keys["ann"]), "the rate is spent")
         self.pull("ann", "user", "ann")
+
+
+class InACluster(ClusterCase):
+    def test_one_broker_shows_and_stops_what_another_runs(self):
+        sandbox = self.create(self.b, {"thread": "far"})
+        url, link = open_console(self, self.a.env)[1].split("/#link=")
+        self.assertEqual(visit(url, "GET", at(sandbox, "/attestation"), log_in(url, link))[0], 200)
+        stop = json.loads(self.a.cli("stop", "thread", "far", "--json"))
+        self.assertEqual(stop["sandboxes"], {"ended": 1, "paused": 0, "running": 0})
+        self.assertEqual(self.b.request("POST", "/sandboxes", {"cc": {"thread": "far"},
+                                                               "templateID": "busybox"}).status, 403)
+        self.assertEqual([one["id"] for one in self.b.call("GET", "/stops")], [stop["id"]])
+        self.b.cli("stop", "lift", stop["id"])

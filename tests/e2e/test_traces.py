@@ -8,6 +8,7 @@ import threading
 from egress_servers import Internet
 from link_client import PATIENCE, wait_until
 from network_case import NetworkCase
+from small_tool_server import SmallToolServer, call_tool, register
 from team_case import TeamCase
 
 INTERNAL, SERVER, CLIENT = 1, 2, 3
@@ -68,6 +69,8 @@ class Spans(NetworkCase):
     def start_servers(cls, internet):
         cls.api = internet.http("api.test")
         cls.echo = internet.tcp("echo.test")
+        cls.tools = SmallToolServer()
+        cls.mail = internet.http("mail.test", cls.tools)
         cls.collector = Collector()
         cls.otlp = internet.http("127.0.0.1", cls.collector)
         header = cls.broker.folder / "header"
@@ -78,7 +81,9 @@ class Spans(NetworkCase):
     def setUpClass(cls):
         super().setUpClass()
         cls.value = cls.bind("KEY", "http://api.test")
-        cls.allow(cls.api, cls.echo)
+        register(cls.broker, "mail", cls.mail)
+        cls.call("PUT", "/policies/tenant", {"version": 1, "tools": {"allow": ["mail/send"]},
+                                             "network": {"allow": [cls.api.rule, cls.echo.rule]}})
         cls.sandbox = cls.new_sandbox(cc={"secrets": ["KEY"], "thread": "thread-7"})
         digest = hashlib.sha256(cls.sandbox.id.encode()).hexdigest()
         cls.life = {"traceId": digest[:32], "spanId": digest[32:48]}
@@ -128,6 +133,22 @@ class Spans(NetworkCase):
         hidden = f"private-|{self.value}|{self.broker.key}|{self.sandbox.token}"
         self.assertRegex(f"{sent}", hidden)
         self.assertNotRegex(self.collector.text, hidden)
+
+    def test_a_tool_call_follows_the_conventions_and_passes_its_context_on(self):
+        trace, parent, header = new_parent()
+        call_tool(self.sandbox, "mail__private-name", {})
+        self.assertIn("private-result", call_tool(self.sandbox, "mail__send", {"a": "private-a"},
+                                                  traceparent=header, baggage="a=b"))
+        served = self.collector.find("tools/call mail/send", kind=SERVER, parentSpanId=parent)
+        sent = self.collector.find("tools/call mail/send", kind=CLIENT, traceId=trace,
+                                   parentSpanId=served["spanId"])
+        self.assertLessEqual(
+            {"mcp.method.name": "tools/call", "gen_ai.operation.name": "execute_tool",
+             "gen_ai.tool.name": "mail/send", "jsonrpc.request.id": "7"}.items(), served.items())
+        self.assertEqual(self.tools.calls[-1]["_meta"],
+                         {"traceparent": f"00-{trace}-{sent['spanId']}-01"})
+        self.collector.find("tools/call", status=ERROR)
+        self.assertNotIn("private-", self.collector.text)
 
     def test_a_busy_collector_gets_the_batch_again(self):
         trace, _, header = new_parent()

@@ -81,6 +81,7 @@ test('markup and invisible characters show as text', async () => {
   for (const part of [scene.markup, '9007199254740993']) assert.ok(shown.includes(part), shown)
   assert.deepEqual(await call.locator('pre mark').allTextContents(), ['\\u202E', '\\u001B'])
   assert.ok((await card('sandboxes', scene.sandbox).textContent()).includes(scene.markup))
+  assert.match(await card('pending', 'POST').locator('h3').textContent(), /<i>x<\/i>/)
   assert.equal(await page.locator('main :is(script, img[src=x], i)').count(), 0)
   await shoot('live')
 })
@@ -125,6 +126,8 @@ test('one call is approved and one denied, by keyboard', async () => {
 test('the audit timeline is searched', async () => {
   await press(named(card('sandboxes', scene.sandbox), 'History'))
   await card('events', 'sandbox.create').waitFor()
+  await card('events', `mail__${scene.markup}`).waitFor()
+  assert.equal(await page.locator('#events :is(img, i)').count(), 0)
   await shoot('audit')
   await page.getByLabel('Action or tool').fill('approval.approve')
   await page.keyboard.press('Enter')
