@@ -20,8 +20,8 @@ class SmallToolServer:
             "tools/list": {"tools": [{"name": "send", "inputSchema": {"type": "object"}}]},
             "tools/call": {"content": [{"type": "text", "text": "private-result"}]},
         }[request["method"]]
-        exchange.reply(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode(),
-                       headers={"Content-Type": "application/json"})
+        reply = {"jsonrpc": "2.0", "id": request["id"], "result": result}
+        exchange.reply(json.dumps(reply).encode(), headers={"Content-Type": "application/json"})
 
 
 def register(broker, name, server):

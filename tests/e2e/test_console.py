@@ -107,7 +107,7 @@ class Door(TeamCase):
         self.assertEqual(self.status("DELETE", "/session", tokens[-2]), 204)
         self.assertEqual([self.status("GET", "/whoami", tokens[i]) for i in (0, -2, -1)],
                          [401, 401, 200])
-        self.request("DELETE", f"/api-keys/{key['id']}", key=self.key)
+        self.request("DELETE", f"/api-keys/{key['id']}", key=self.approver)
         self.assertEqual(self.status("GET", "/whoami", tokens[-1]), 401)
 
     def test_a_team_members_link_works_once(self):

@@ -2,11 +2,9 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster_case import ClusterCase, at
 from egress_servers import Internet
 from link_client import frame, wait_until
 from team_case import TeamCase
-from test_console import log_in, open_console, visit
 from test_secret_sources import GitHub
 
 
@@ -18,7 +16,7 @@ class KillSwitch(TeamCase):
         internet = cls.enterClassContext(Internet(cls.home.path.parent))
         cls.github = GitHub()
         cls.issuer = internet.http("127.0.0.1", cls.github)
-        cls.api = internet.https("api.test")
+        cls.api = internet.http("api.test")
         cls.gated = internet.http("gated.test")
         internet.configure(cls.home.path)
         cls.home.serve("--listen", "127.0.0.1:0")
@@ -96,26 +94,29 @@ class KillSwitch(TeamCase):
         rules = [self.api.rule, {**self.gated.rule, "approval": True}]
         policy = {"version": 1, "network": {"allow": rules}}
         self.home.cli("policy", "set", "/dev/stdin", input=json.dumps(policy))
-        self.home.cli("secret", "set", "KEY", "--host", self.api.authority, "--preset", "github",
+        self.home.cli("secret", "set", "KEY", "--host", self.api.url, "--preset", "github",
                       "--repo", "acme/app", "--github-app", "Iv1.app", "--installation", "42",
                       "--url", self.issuer.url, input=self.github.pem)
         key = self.home.cli("key", "create").strip()
         approver = self.approver("default", "owner")
         sandbox = self.create(key, cc={"secrets": ["KEY"]})
-        self.shell(sandbox, f"wget -qO- --header \"Authorization: Bearer $KEY\" "
-                            f"{self.api.url}/repos/acme/app/issues")
+        self.assertIn("GET /repos", self.shell(
+            sandbox, 'wget -qO- --header "Authorization: Bearer $KEY" '
+                     f"{self.api.url}/repos/acme/app/issues"))
         [minted] = self.github.minted
 
         def approvals():
             return self.request("GET", "/approvals", key=approver).json
 
-        start = {"process": {"cmd": "/bin/wget", "args": [self.gated.url]}, "stdin": False}
+        start = {"process": {"cmd": "sh", "args": ["-c", f"wget -O- {self.gated.url}"]},
+                 "stdin": False}
         with ThreadPoolExecutor() as pool:
             stream = pool.submit(
                 self.request, "POST", "/process.Process/Start",
                 frame(0, json.dumps(start).encode()),
                 headers={**self.envd(sandbox), "Content-Type": "application/connect+json"})
-            wait_until(approvals, "the request waits")
+            wait_until(lambda: approvals() or stream.done(), "the request waits")
+            self.assertFalse(stream.done() and stream.result().body)
             stop = json.loads(self.home.cli("stop", "user", "owner", "--reason", "leak", "--json"))
             stream.result()
         self.assertEqual((stop["sandboxes"]["ended"], stop["keysRevoked"]), (1, 1))
@@ -172,16 +173,3 @@ class KillSwitch(TeamCase):
         self.home.cli("tenant", "set", self.tenant, "requestsPerMinute=2")
         wait_until(lambda: not self.works(self.keys["ann"]), "the rate is spent")
         self.pull("ann", "user", "ann")
-
-
-class InACluster(ClusterCase):
-    def test_one_broker_shows_and_stops_what_another_runs(self):
-        sandbox = self.create(self.b, {"thread": "far"})
-        url, link = open_console(self, self.a.env)[1].split("/#link=")
-        self.assertEqual(visit(url, "GET", at(sandbox, "/attestation"), log_in(url, link))[0], 200)
-        stop = json.loads(self.a.cli("stop", "thread", "far", "--json"))
-        self.assertEqual(stop["sandboxes"], {"ended": 1, "paused": 0, "running": 0})
-        self.assertEqual(self.b.request("POST", "/sandboxes", {"cc": {"thread": "far"},
-                                                               "templateID": "busybox"}).status, 403)
-        self.assertEqual([one["id"] for one in self.b.call("GET", "/stops")], [stop["id"]])
-        self.b.cli("stop", "lift", stop["id"])

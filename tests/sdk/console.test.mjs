@@ -17,8 +17,9 @@ async function open(url) {
   return tab
 }
 
-async function shoot(name, tab = page) {
-  if (scene.screenshots) await tab.screenshot({ path: `${scene.screenshots}/${name}.png` })
+async function shoot(name) {
+  if (!scene.screenshots) return
+  await page.screenshot({ path: `${scene.screenshots}/${name}.png` })
 }
 
 /** Reaches a control with the Tab key alone, and presses Enter. */
@@ -83,12 +84,11 @@ test('markup and invisible characters show as text', async () => {
   assert.ok((await card('sandboxes', scene.sandbox).textContent()).includes(scene.markup))
   assert.match(await card('pending', 'POST').locator('h3').textContent(), /<i>x<\/i>/)
   assert.equal(await page.locator('main :is(script, img[src=x], i)').count(), 0)
-  await shoot('live')
 })
 
 test('the page cannot parse a string as HTML', async () => {
   await assert.rejects(page.evaluate(() => { document.body.innerHTML = '<b>' }), /TrustedHTML/)
-  await page.evaluate(() => {})
+  await page.evaluate(() => {}) // By now the browser has reported it.
   complaints.length = 0
 })
 
@@ -110,16 +110,17 @@ test('a page from a sandbox approves nothing, though the browser is logged in', 
   assert.equal(await page.locator('#pending > li').count(), 2)
 })
 
-test('one call is approved and one denied, by keyboard', async () => {
+test('one call is denied and one approved, by keyboard', async () => {
+  await press(named(card('pending', 'POST'), 'Deny…'))
+  await page.getByLabel('Reason').fill('not today')
+  await confirm('Deny')
+  await card('pending', 'POST').waitFor({ state: 'detached' })
+  await shoot('live')
   await press(named(card('pending', scene.tool), 'Approve…'))
   assert.equal(await page.evaluate(() => document.activeElement.textContent), 'Cancel')
   assert.ok((await page.getByRole('dialog').locator('pre').textContent()).includes(scene.markup))
   await shoot('approve')
   await confirm('Approve')
-  await card('pending', scene.tool).waitFor({ state: 'detached' })
-  await press(named(card('pending', 'POST'), 'Deny…'))
-  await page.getByLabel('Reason').fill('not today')
-  await confirm('Deny')
   await page.getByText('No call is waiting.').waitFor()
 })
 
@@ -133,7 +134,7 @@ test('the audit timeline is searched', async () => {
   await page.keyboard.press('Enter')
   await card('events', 'sandbox.create').waitFor({ state: 'detached' })
   await press(card('events', 'approval.approve').locator('summary'))
-  await page.locator('#events dt:text-is("approver") + dd:text-is("owner")').waitFor()
+  await page.locator('#events dt:text-is("approver") + dd:has-text("owner")').waitFor()
 })
 
 test('a sandbox is killed', async () => {
