@@ -9,11 +9,12 @@ import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 from link_client import BIN, PATIENCE, wait_until
+from mcp_servers import McpServer, text
 from network_case import NetworkCase
 from npm_packages import TESTS, place_script
 from sandbox_case import SandboxCase
-from small_tool_server import SmallToolServer, call_tool, register
 from team_case import TeamCase
+from tool_calls import call_tool, register
 
 DOMAIN = "sandboxes.localhost"  # To a browser, one site with the console.
 MARKUP = "<img src=x onerror=alert(1)><i>"
@@ -155,7 +156,7 @@ class Door(TeamCase):
 class Browser(NetworkCase):
     @classmethod
     def start_servers(cls, internet):
-        cls.tools = SmallToolServer()
+        cls.tools = McpServer(send=lambda _: text("private-result"))
         cls.mail = internet.http("mail.test", cls.tools)
         cls.site = internet.http("site.test")
         configure(cls.broker.home, api={"domain": DOMAIN})
@@ -224,7 +225,7 @@ class Browser(NetworkCase):
         self.assertRegex(done.stdout, r"# pass [1-9]")
 
         self.assertIn("private-result", result.result())
-        self.assertEqual([call["arguments"] for call in self.tools.calls], [arguments])
+        self.assertEqual([call.arguments for call in self.tools.calls], [arguments])
         self.assertIn(b"403", request.finish()[0])
         self.assertEqual(self.site.requests, [])
         self.assertEqual(

@@ -1,4 +1,5 @@
 """The kill switch, with real guests."""
+import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -108,17 +109,16 @@ class KillSwitch(TeamCase):
         def approvals():
             return self.request("GET", "/approvals", key=approver).json
 
-        start = {"process": {"cmd": "sh", "args": ["-c", f"wget -O- {self.gated.url}"]},
+        start = {"process": {"cmd": "sh", "args": ["-c", f"wget -O- {self.gated.url}; sleep 999"]},
                  "stdin": False}
         with ThreadPoolExecutor() as pool:
             stream = pool.submit(
                 self.request, "POST", "/process.Process/Start",
                 frame(0, json.dumps(start).encode()),
                 headers={**self.envd(sandbox), "Content-Type": "application/connect+json"})
-            wait_until(lambda: approvals() or stream.done(), "the request waits")
-            self.assertFalse(stream.done() and stream.result().body)
+            wait_until(approvals, "the request waits")
             stop = json.loads(self.home.cli("stop", "user", "owner", "--reason", "leak", "--json"))
-            stream.result()
+            self.assertRaises(http.client.IncompleteRead, stream.result)
         self.assertEqual((stop["sandboxes"]["ended"], stop["keysRevoked"]), (1, 1))
         self.assertEqual(self.github.revoked, [minted])
         self.assertEqual([(one["state"], one["approver"]) for one in approvals()],

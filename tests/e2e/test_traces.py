@@ -7,9 +7,10 @@ import threading
 
 from egress_servers import Internet
 from link_client import PATIENCE, wait_until
+from mcp_servers import McpServer, text
 from network_case import NetworkCase
-from small_tool_server import SmallToolServer, call_tool, register
 from team_case import TeamCase
+from tool_calls import call_tool, register
 
 INTERNAL, SERVER, CLIENT = 1, 2, 3
 ERROR = {"code": 2}
@@ -69,7 +70,7 @@ class Spans(NetworkCase):
     def start_servers(cls, internet):
         cls.api = internet.http("api.test")
         cls.echo = internet.tcp("echo.test")
-        cls.tools = SmallToolServer()
+        cls.tools = McpServer(send=lambda _: text("private-result"))
         cls.mail = internet.http("mail.test", cls.tools)
         cls.collector = Collector()
         cls.otlp = internet.http("127.0.0.1", cls.collector)
@@ -145,7 +146,7 @@ class Spans(NetworkCase):
         self.assertLessEqual(
             {"mcp.method.name": "tools/call", "gen_ai.operation.name": "execute_tool",
              "gen_ai.tool.name": "mail/send", "jsonrpc.request.id": "7"}.items(), served.items())
-        self.assertEqual(self.tools.calls[-1]["_meta"],
+        self.assertEqual(self.tools.calls[-1].message["params"]["_meta"],
                          {"traceparent": f"00-{trace}-{sent['spanId']}-01"})
         self.collector.find("tools/call", status=ERROR)
         self.assertNotIn("private-", self.collector.text)
