@@ -1,6 +1,7 @@
 """A test class that shares one broker, which listens on a port of loopback."""
 import base64
 import collections
+import contextlib
 import http.client
 import json
 import os
@@ -96,8 +97,8 @@ class TeamCase(unittest.TestCase):
         connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body,
                            {**({"X-API-Key": key} if key else {}), **headers})
         reply = connection.getresponse()
-        data, kind = reply.read(), reply.getheader("Content-Type")
-        connection.close()
+        with contextlib.closing(connection):
+            data, kind = reply.read(), reply.getheader("Content-Type")
         if check:
             check_reply(method, path, reply.status, kind, data)
         return Reply(reply.status, reply.headers, data,

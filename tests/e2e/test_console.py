@@ -159,7 +159,8 @@ class Browser(NetworkCase):
         cls.tools = McpServer(send=lambda _: text("private-result"))
         cls.mail = internet.http("mail.test", cls.tools)
         cls.site = internet.http("site.test")
-        configure(cls.broker.home, api={"domain": DOMAIN})
+        configure(cls.broker.home, api={"domain": DOMAIN},
+                  approvals={"timeout_seconds": 10 * PATIENCE})
 
     @classmethod
     def setUpClass(cls):
