@@ -1,4 +1,5 @@
 """What two brokers do about faults that take longer than a lease to show."""
+import json
 import os
 import signal
 import sys
@@ -25,6 +26,33 @@ class Faults(ClusterCase):
             self.assertEqual(member.info(sandbox)["cc"]["broker"], owner)
         self.assertNotIn("guest.lost", self.a.events(sandbox))
 
+    def pages(self, order):
+        found, token = [], ""
+        while token is not None:
+            connection = self.b.connect(local=True)
+            connection.request("GET", f"/v2/sandboxes?limit=1&order={order}&nextToken={token}")
+            reply = connection.getresponse()
+            found += [each["sandboxID"] for each in json.load(reply)]
+            token = reply.getheader("X-Next-Token")
+            connection.close()
+        return found
+
+    def test_a_broker_that_was_alone_brings_its_sandboxes_into_a_cluster(self):
+        self.b.close()
+        self.a.close()
+        path = self.a.path / "config.json"
+        together = path.read_text()
+        path.write_text(json.dumps({**json.loads(together), "cluster": {}}))
+        self.serve(self.a)
+        sandbox = self.marked()
+        self.a.cli("broker", "stop", "--keep")
+        self.a.broker.wait()
+        path.write_text(together)
+        self.serve(self.b)
+        self.b.call("GET", at(sandbox, "/attestation"))
+        self.serve(self.a)
+        self.assert_kept(sandbox, "b")
+
     def test_the_guest_of_a_stalled_broker_moves_and_stays_moved(self):
         sandbox = self.marked()
         self.a.broker.send_signal(signal.SIGSTOP)
@@ -38,6 +66,8 @@ class Faults(ClusterCase):
     def test_a_long_absence_of_the_database_ends_nothing(self):
         sandbox, paused = self.marked(), self.marked()
         self.a.call("POST", at(paused, "/pause"))
+        self.assertEqual(self.pages("asc"), [sandbox["sandboxID"], paused["sandboxID"]])
+        self.assertEqual(self.pages("desc"), [paused["sandboxID"], sandbox["sandboxID"]])
         before = self.a.log().count("left to another broker")
         self.postgres.stop()
         wait_until(lambda: self.a.log().count("left to another broker") > before, "it lets go")
