@@ -7,6 +7,7 @@
 
 #define PREFIX "cc-sandbox-"
 #define SWEEP_MAX 200
+#define LOST_MARGIN_S 120
 #define SECOND_NS INT64_C(1000000000)
 
 /* What is filled in for each VM. */
@@ -55,13 +56,16 @@ static bool make_request(const cc_nomad *nomad, const cc_spec *spec, const char 
     if (!find_blanks(job, &blank, err)) {
         return false;
     }
+    /* Nomad replaces what it has lost for good, whatever the job says. So it is to wait until a
+     * broker, which may first have had to take over, has given up and purged the job. */
+    int64_t lost_after_s = 2 * (int64_t)lease_s + LOST_MARGIN_S;
     json_t *tee = json_pack("{s:s, s:s, s:s}", "LTarget", "${meta.cc_tees}", "Operand",
                             "set_contains", "RTarget", cc_tee_name(spec->tee));
     if (json_array_append_new(blank.constraints, tee) != 0 ||
         json_integer_set(blank.cpu, json_integer_value(blank.cpu) * spec->cpus) != 0 ||
         json_integer_set(blank.memory, json_integer_value(blank.memory) + spec->memory_mib) != 0 ||
-        json_object_set_new(blank.disconnect, "LostAfter", json_integer(lease_s * SECOND_NS)) !=
-            0 ||
+        json_object_set_new(blank.disconnect, "LostAfter",
+                            json_integer(lost_after_s * SECOND_NS)) != 0 ||
         json_object_set_new(blank.ticket, "EmbeddedTmpl", json_string(ticket)) != 0 ||
         json_object_update_new(job, json_pack("{s:s, s:s, s:s}", "ID", id, "Name", id, "Namespace",
                                               nomad->namespace)) != 0) {

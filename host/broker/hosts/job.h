@@ -14,7 +14,7 @@ typedef struct {
 /* Whether it has the parts that are filled in for each VM. */
 CC_MUST_USE bool cc_job_check_specification(json_t *specification, cc_error *err);
 
-/* Asks for a launcher that dials in with `ticket`. Nomad bears its host's silence for `lease_s`.
+/* Asks for a launcher that dials in with `ticket`. Nomad bears its host's silence past `lease_s`.
  * The job may exist even if this fails. */
 CC_MUST_USE bool cc_job_submit(const cc_nomad *nomad, const cc_spec *spec, const cc_lease *ticket,
                                uint32_t lease_s, cc_job *job, cc_error *err);

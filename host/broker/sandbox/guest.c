@@ -65,6 +65,7 @@ static void end(cc_guest *guest, const cc_error *cause, bool spare) {
     if (!guest->ending) {
         guest->ending = true;
         guest->cause = *cause;
+        guest->let_go = spare;
         /* A VM that another broker may have by now is not this one's to destroy. */
         guest->spared = guest->spared || (spare && !guest->parted) || cc_tether_is_loose(guest);
     }

@@ -60,6 +60,7 @@ struct cc_guest {
     bool ending;
     bool spared; /* Its VM is left running. */
     bool cut;
+    bool let_go;
     bool parted;
     cc_error cause;
 };

@@ -220,9 +220,30 @@ static bool settle(cc_guest *guest, const cc_error *cause) {
     return spared;
 }
 
+static void purge(const cc_guest *guest) {
+    cc_error err;
+    const cc_nomad *nomad = hosts_of(guest)->nomad;
+    if (nomad != NULL && guest->job.id[0] != '\0' && !cc_job_purge(nomad, guest->job.id, &err)) {
+        cc_broker_log("the job %s is left until it ends: %s", guest->job.id, err.message);
+    }
+}
+
+/* Whether nobody waits for a spared VM, and its host is lost too. Nomad would replace its job. */
+static bool is_given_up(cc_guest *guest) {
+    cc_error ignored;
+    (void)pthread_mutex_lock(&guest->lock);
+    bool awaited = guest->cut || guest->let_go;
+    (void)pthread_mutex_unlock(&guest->lock);
+    cc_job_status status = awaited ? CC_JOB_UNKNOWN : look(guest, &ignored);
+    return status == CC_JOB_CUT_OFF || status == CC_JOB_ENDED;
+}
+
 void cc_tether_part(cc_guest *guest, cc_error *cause) {
     if (settle(guest, cause)) {
         cc_launcher_leave(&guest->launcher);
+        if (is_given_up(guest)) {
+            purge(guest);
+        }
         return;
     }
     char said[400];
@@ -230,9 +251,5 @@ void cc_tether_part(cc_guest *guest, cc_error *cause) {
     if (cause->code == CC_ERR_UNAVAILABLE && said[0] != '\0') {
         cc_error_set(cause, cause->code, "%s; the host says: %s", cause->message, said);
     }
-    cc_error err;
-    const cc_nomad *nomad = hosts_of(guest)->nomad;
-    if (nomad != NULL && guest->job.id[0] != '\0' && !cc_job_purge(nomad, guest->job.id, &err)) {
-        cc_broker_log("the job %s is left until it ends: %s", guest->job.id, err.message);
-    }
+    purge(guest);
 }
