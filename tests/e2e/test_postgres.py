@@ -68,9 +68,11 @@ class PostgresCase(SandboxCase):
 
 
 class Store(PostgresCase):
-    def test_every_unit_test_of_the_broker_passes_on_it(self):
+    def test_the_unit_tests_of_the_broker_pass_on_it(self):
+        # That one tries random policies, too many to store each on a server.
         programs = [path for path in sorted(TEST_PROGRAMS.glob("test_*"))
-                    if b"CC_TEST_POSTGRES" in path.read_bytes()]
+                    if b"CC_TEST_POSTGRES" in path.read_bytes()
+                    and path.name != "test_intersection"]
         self.assertIn("test_database", [path.name for path in programs])
         for path in programs:
             with self.subTest(path.name):
