@@ -171,10 +171,10 @@ class Internet(contextlib.ExitStack):
         return self._start(host, address, handle, None, False)
 
     def configure(self, home):
-        """Sets the "egress" section of the home's config.json, and keeps the others."""
+        """Sets its part of the "egress" section of the home's config.json, and keeps the rest."""
         home.mkdir(mode=0o700, exist_ok=True)
         path = home / "config.json"
         config = json.loads(path.read_text()) if path.exists() else {"version": 1}
-        config["egress"] = {"hosts": self.hosts, "ca_files": [str(self.authority.path)],
-                            "system_resolver": False}
+        config.setdefault("egress", {}).update(
+            hosts=self.hosts, ca_files=[str(self.authority.path)], system_resolver=False)
         path.write_text(json.dumps(config))

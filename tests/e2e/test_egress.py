@@ -1,5 +1,6 @@
 """What may leave a sandbox, and what the workload is told when it may not. No VM is needed."""
 import contextlib
+import json
 import queue
 import socket
 import ssl
@@ -256,3 +257,28 @@ class Names(EgressCase):
         self.assertEqual(logged[:4], ["[secret OWN].evil.test", "a?b.test", "n0.test", "n1.test"])
         self.assertEqual(len(logged), 600)
         self.assertEqual(len(self.events(tool="egress.lookup", policy_decision="deny")), 1)
+
+
+class Rate(EgressCase):
+    def test_allowed_connections_and_requests_are_limited(self):
+        plain, secure = self.internet.http("a.test"), self.internet.https("b.test")
+        path = self.home / "config.json"
+        config = json.loads(path.read_text())
+        config["egress"]["requests_per_minute"] = 3
+        path.write_text(json.dumps(config))
+        guest = self.guest(plain, secure)
+
+        def until_refused(server, **options):
+            replies = (guest.fetch(server, **options) for _ in range(9))
+            reply = next(reply for reply in replies if reply.status != 200)
+            self.assert_denied(reply, "at most 3 connections and requests a minute", 429)
+            self.assertIn(int(reply.getheader("Retry-After")), range(1, 21))
+
+        until_refused(plain, client=guest.client(plain))  # Requests on one connection.
+        self.assertGreaterEqual(len(plain.requests), 2)
+        self.assertEqual(len(self.events(tool="egress.request", policy_decision="allow")),
+                         len(plain.requests))
+        until_refused(secure)  # Tunnels.
+        self.assertEqual({event["tool"] for event in self.events(policy_decision="deny")},
+                         {"egress.request", "egress.connect"})
+        self.assertEqual(self.guest(plain).fetch(plain).status, 200)

@@ -62,7 +62,7 @@ static bool format_body(const char *type, const char *text, cc_buffer *out, cc_e
            cc_buffer_printf(out, err, SPEAKER "%s\n", text);
 }
 
-void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status,
+void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status, unsigned wait_s,
                     const char *text) {
     const char *type = choose_type(request, status);
     bool bodiless = request->method != NULL && strcmp(request->method, "HEAD") == 0;
@@ -73,6 +73,8 @@ void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned statu
         return;
     }
     char length[24];
+    char wait[24];
+    (void)snprintf(wait, sizeof wait, "%u", wait_s);
     (void)snprintf(length, sizeof length, "%zu", body.len);
     cc_http_head head = {.status = strcmp(type, GIT_PUSH_TYPE) == 0 ? 200 : status,
                          .count = 4,
@@ -80,7 +82,8 @@ void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned statu
                                     {"Content-Type", type},
                                     {"Content-Length", length},
                                     {"Connection", "close"}}};
-    if (cc_http_head_format(&head, &message, &err) &&
+    if ((wait_s == 0 || cc_http_add(&head, "Retry-After", wait, &err)) &&
+        cc_http_head_format(&head, &message, &err) &&
         (bodiless || cc_buffer_append(&message, cc_buffer_bytes(&body), &err))) {
         say(client, &message);
     }

@@ -9,8 +9,8 @@ bool cc_answer_is_denial(const cc_error *cause);
 unsigned cc_answer_status(const cc_error *cause);
 
 /* As JSON or as a git push's result if the request asks for that, else as text.
- * `request` may be empty. */
-void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status,
+ * `request` may be empty. Unless `wait_s` is 0, it is sent as Retry-After. */
+void cc_answer_http(cc_wire *client, const cc_http_head *request, unsigned status, unsigned wait_s,
                     const char *text);
 
 /* For a client that speaks something else. */

@@ -1,7 +1,10 @@
 #include "host/broker/egress/connection.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/socket.h>
+
+#include "host/broker/egress/answer.h"
 
 #define CONNECT_TIMEOUT_MS 10000 /* For each address. */
 #define CONNECT_ATTEMPTS 3
@@ -57,6 +60,21 @@ cc_destination cc_connection_destination(const cc_connection *connection) {
                             .address = connection->server.fd < 0 ? NULL : &connection->address};
 }
 
+bool cc_connection_spend(cc_connection *connection, cc_error *err) {
+    cc_egress *egress = connection->session->egress;
+    connection->wait_s = cc_rates_spend(&egress->rates, connection->session->subject.sandbox,
+                                        egress->per_minute, cc_monotonic_ns());
+    return connection->wait_s == 0 ||
+           CC_FAIL(err, CC_ERR_LIMIT,
+                   "a sandbox makes at most %" PRIu64 " connections and requests a minute (the "
+                   "broker's egress.requests_per_minute): try again in %u s",
+                   egress->per_minute, connection->wait_s);
+}
+
+unsigned cc_connection_status(const cc_connection *connection, const cc_error *cause) {
+    return connection->wait_s > 0 ? 429 : cc_answer_status(cause);
+}
+
 static bool connect_to(cc_connection *connection, const cc_address *address, cc_error *err) {
     const cc_egress_session *session = connection->session;
     char text[INET6_ADDRSTRLEN];
@@ -89,7 +107,8 @@ bool cc_connection_dial(cc_connection *connection, const cc_guard *guard, const 
                         cc_error *err) {
     const cc_outside *outside = connection->session->egress->outside;
     cc_resolved resolved;
-    if (!cc_outside_resolve(outside, connection->host, &resolved, err) ||
+    if (!cc_connection_spend(connection, err) ||
+        !cc_outside_resolve(outside, connection->host, &resolved, err) ||
         (cc_connection_is_by_address(connection) && !cc_guard_protects(guard, connection->host) &&
          !cc_guard_check_address(guard, outside, &resolved.addresses[0], err))) {
         return false;

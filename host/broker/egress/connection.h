@@ -24,6 +24,7 @@ struct cc_connection {
     cc_audit_ticket ticket;
     char refused[INET6_ADDRSTRLEN]; /* An address of the host that the rules refuse, or "". */
     bool needs_inspection; /* The rules for an address of the host turned out to ask for it. */
+    unsigned wait_s;       /* Not 0 once the sandbox's rate has refused it, which ends it. */
 };
 
 /* Takes `stream`, also on failure, and a place in the session, which must have one. */
@@ -36,6 +37,12 @@ bool cc_connection_is_by_address(const cc_connection *connection);
 
 /* With the server's address once it is dialled. */
 cc_destination cc_connection_destination(const cc_connection *connection);
+
+/* Counts a dial or a request against the sandbox's rate, before it is logged as allowed. */
+CC_MUST_USE bool cc_connection_spend(cc_connection *connection, cc_error *err);
+
+/* cc_answer_status(), or 429 if the rate was the cause. */
+unsigned cc_connection_status(const cc_connection *connection, const cc_error *cause);
 
 /* Resolves the host, logs, and connects to an address that `to` is allowed at. If the client's TLS
  * was terminated, it starts TLS and verifies the server. A refusal is CC_ERR_UNTRUSTED. */

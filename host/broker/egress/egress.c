@@ -9,8 +9,21 @@
 #include "host/broker/egress/transforms.h"
 
 #define TRUST_TIMEOUT_MS 60000
+#define PER_MINUTE_DEFAULT 12000
 
 CC_DEFINE_DROP(cc_egress, cc_egress_free)
+
+static bool read_rate(cc_egress *egress, json_t *settings, cc_error *err) {
+    json_int_t per_minute = PER_MINUTE_DEFAULT;
+    if (!cc_json_unpack(settings, CC_EGRESS_SECTION, err, "{s?I}", "requests_per_minute",
+                        &per_minute)) {
+        return false;
+    }
+    egress->per_minute = (uint64_t)per_minute;
+    return (per_minute >= 1 && per_minute <= INT32_MAX) ||
+           CC_FAIL(err, CC_ERR_USAGE, CC_EGRESS_SECTION ": requests_per_minute is from 1 to %d",
+                   INT32_MAX);
+}
 
 bool cc_egress_new(const cc_broker *broker, json_t *settings, cc_egress **out, cc_error *err) {
     CC_AUTO(cc_egress) *egress = malloc(sizeof *egress);
@@ -19,12 +32,13 @@ bool cc_egress_new(const cc_broker *broker, json_t *settings, cc_egress **out, c
     }
     *egress = (cc_egress){.broker = broker,
                           .stopping = eventfd(0, EFD_CLOEXEC),
+                          .rates.lock = PTHREAD_MUTEX_INITIALIZER,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER};
     if (egress->stopping < 0) {
         return CC_FAIL_ERRNO(err, "cannot make an event");
     }
-    if (!cc_outside_new(settings, &egress->outside, err) ||
+    if (!cc_outside_new(settings, &egress->outside, err) || !read_rate(egress, settings, err) ||
         !cc_hello_context(&egress->workload_tls, err)) {
         return false;
     }

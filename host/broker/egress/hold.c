@@ -241,7 +241,7 @@ bool cc_hold_for_approval(cc_hold *hold, const cc_judged *request, cc_hold_next 
     /* Before a large push, git sends an empty one, to learn whether its credential will do. */
     if (cc_summary_is_push(&summary) && cc_bytes_equal(summary.body, cc_bytes_of_text("0000"))) {
         *next = CC_HOLD_ANSWERED;
-        cc_answer_http(&hold->connection->client, &hold->head, 200,
+        cc_answer_http(&hold->connection->client, &hold->head, 200, 0,
                        "the push itself will need approval");
         return true;
     }

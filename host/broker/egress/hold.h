@@ -14,6 +14,7 @@
 typedef struct {
     cc_connection *connection;
     cc_http_head head; /* As received, but for the framing of a body that is held. */
+    bool counted;      /* Against the sandbox's rate. */
     bool has_body;
     cc_wire body; /* No socket: all of the body is pending on it. */
     size_t charged;

@@ -15,7 +15,6 @@
 #include "guest-init/network/protocol.h"
 #include "host/broker/policy/names.h"
 
-#define SECTION "the configuration's \"egress\""
 #define CONFIGURED_ROOTS_MAX (CC_EGRESS_ROOTS_MAX / 2)
 #define ONLY_HTTP_1_1 "\x08http/1.1"
 
@@ -49,8 +48,9 @@ static bool check_hosts(json_t *hosts, cc_error *err) {
         if (!cc_host_normalise(name, normal, err) || strcmp(name, normal) != 0 ||
             !parse_addresses(list, &resolved)) {
             return CC_FAIL(err, CC_ERR_USAGE,
-                           SECTION ": hosts must map lower-case names to lists of 1 to %d IP "
-                                   "addresses, and \"%s\" does not",
+                           CC_EGRESS_SECTION
+                           ": hosts must map lower-case names to lists of 1 to %d IP "
+                           "addresses, and \"%s\" does not",
                            CC_RESOLVED_MAX, name);
         }
     }
@@ -74,7 +74,8 @@ static bool add_ca_file(cc_outside *outside, const char *path, cc_error *err) {
     char *text = NULL;
     long len = pem == NULL ? 0 : BIO_get_mem_data(pem, &text);
     if (len <= 0) {
-        return CC_FAIL(err, CC_ERR_USAGE, SECTION ": cannot read a PEM certificate from %s",
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       CC_EGRESS_SECTION ": cannot read a PEM certificate from %s",
                        path == NULL ? "a path that is not a string" : path);
     }
     return cc_buffer_append(&outside->configured_roots,
@@ -99,21 +100,24 @@ static bool set_up_tls(cc_outside *outside, const json_t *ca_files, cc_error *er
         }
     }
     return outside->configured_roots.len <= CONFIGURED_ROOTS_MAX ||
-           CC_FAIL(err, CC_ERR_LIMIT, SECTION ": ca_files may hold %zu bytes in all",
+           CC_FAIL(err, CC_ERR_LIMIT, CC_EGRESS_SECTION ": ca_files may hold %zu bytes in all",
                    CONFIGURED_ROOTS_MAX);
 }
 
 bool cc_outside_new(json_t *settings, cc_outside **out, cc_error *err) {
     json_t *hosts = NULL;
     json_t *ca_files = NULL;
+    json_t *rate = NULL; /* It is the proxy's to read. */
     int uses_resolver = 1;
-    if (!cc_json_unpack(settings, SECTION, err, "{s?o s?o s?b !}", "hosts", &hosts, "ca_files",
-                        &ca_files, "system_resolver", &uses_resolver)) {
+    if (!cc_json_unpack(settings, CC_EGRESS_SECTION, err, "{s?o s?o s?b s?o !}", "hosts", &hosts,
+                        "ca_files", &ca_files, "system_resolver", &uses_resolver,
+                        "requests_per_minute", &rate)) {
         return false;
     }
     if ((hosts != NULL && !json_is_object(hosts)) ||
         (ca_files != NULL && !json_is_array(ca_files))) {
-        return CC_FAIL(err, CC_ERR_USAGE, SECTION ": hosts is an object, and ca_files a list");
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       CC_EGRESS_SECTION ": hosts is an object, and ca_files a list");
     }
     CC_AUTO(cc_outside) *outside = malloc(sizeof *outside);
     if (outside == NULL) {

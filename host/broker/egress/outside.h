@@ -6,6 +6,7 @@
 #include "host/broker/http/wire.h"
 #include "host/broker/policy/address.h"
 
+#define CC_EGRESS_SECTION "the configuration's \"egress\""
 #define CC_RESOLVED_MAX 16
 
 typedef struct cc_outside cc_outside;

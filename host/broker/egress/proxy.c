@@ -96,7 +96,7 @@ static void answer(cc_connection *connection, opening *first, unsigned status, c
          (first->hello.whole && terminate_tls(connection, &first->hello, &err))) &&
         cc_http_head_read(&connection->client, CC_HTTP_REQUEST, cc_deadline_in(OPENING_TIMEOUT_MS),
                           &request, &err)) {
-        cc_answer_http(&connection->client, &request, status, text);
+        cc_answer_http(&connection->client, &request, status, connection->wait_s, text);
     }
 }
 
@@ -268,7 +268,7 @@ void cc_proxy_serve(cc_connection *connection) {
         if (cc_answer_is_denial(&err)) {
             cc_connection_deny(connection, (cc_audit_event){0}, &err);
         }
-        answer(connection, &first, cc_answer_status(&err), err.message);
+        answer(connection, &first, cc_connection_status(connection, &err), err.message);
     } else if (inspect && first.speaks == CC_SPEAKS_TLS) {
         cc_connection_hang_up(connection, NULL); /* It may have been dialled without TLS. */
         if (terminate_tls(connection, &first.hello, &err)) {

@@ -472,7 +472,7 @@ static bool carry(request *self, cc_audit_ticket *ticket) {
     }
     log_outcome(self, ticket, relay->status, carried ? NULL : &err);
     if (!carried && relay->status == 0) {
-        cc_answer_http(&connection->client, &self->head, cc_answer_status(&err), err.message);
+        cc_answer_http(&connection->client, &self->head, cc_answer_status(&err), 0, err.message);
     } else if (!carried) {
         connection->client.cut = true; /* No close_notify: the reply is not whole. */
     }
@@ -482,12 +482,17 @@ static bool carry(request *self, cc_audit_ticket *ticket) {
     return carried && relay->client_reusable;
 }
 
+static bool count_once(cc_hold *hold, cc_error *err) {
+    hold->counted = hold->counted || cc_connection_spend(hold->connection, err);
+    return hold->counted;
+}
+
 static bool admit(request *self, cc_hold_next *next, cc_error *err) {
     const cc_approval *approval = &self->hold->approval;
     const cc_judged judged = {&self->guard, &self->flow, &self->injection, &self->event,
                               &self->body};
     bool admitted =
-        judge(self, err) && check_body(self, err) &&
+        judge(self, err) && count_once(self->hold, err) && check_body(self, err) &&
         cc_hold_for_key(self->hold, &judged, next, err) &&
         (*next != CC_HOLD_SEND ||
          (reach_server(self, err) && cc_hold_for_approval(self->hold, &judged, next, err)));
@@ -500,10 +505,12 @@ static bool admit(request *self, cc_hold_next *next, cc_error *err) {
 }
 
 static bool refuse(cc_hold *hold, cc_audit_event event, const cc_error *cause) {
+    cc_connection *connection = hold->connection;
     if (cc_answer_is_denial(cause)) {
-        cc_connection_deny(hold->connection, event, cause);
+        cc_connection_deny(connection, event, cause);
     }
-    cc_answer_http(&hold->connection->client, &hold->head, cc_answer_status(cause), cause->message);
+    cc_answer_http(&connection->client, &hold->head, cc_connection_status(connection, cause),
+                   connection->wait_s, cause->message);
     return false;
 }
 

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "guest-init/network/protocol.h"
+#include "host/broker/access/rate.h"
 #include "host/broker/egress/authority.h"
 #include "host/broker/egress/egress.h"
 #include "host/broker/egress/outside.h"
@@ -16,6 +17,8 @@ struct cc_egress {
     cc_outside *outside;
     SSL_CTX *workload_tls;
     int stopping; /* Readable once the broker stops. */
+    uint64_t per_minute;
+    cc_rates rates; /* By sandbox, so that a resume or a reconnect earns nothing. */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
