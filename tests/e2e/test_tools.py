@@ -197,6 +197,31 @@ class Endpoint(GatewayCase):
         self.assert_refused(next(mine)["result"], "may or may not.*not allowed", "unknown")
         self.assertEqual(tools.hear()["params"], {"requestId": tools.calls[0].message["id"]})
 
+    def test_a_sandbox_whose_network_is_limited_has_only_the_tools_that_it_is_given(self):
+        tools = self.serve("outlet", echo=echo, hold=self.hold)
+        sandbox = self.create(self.dev, allow_internet_access=False)
+        client, path = self.client_of(sandbox), f"/sandboxes/{sandbox['sandboxID']}"
+        self.addCleanup(self.ask, "DELETE", path)
+        self.assertEqual(client.tools(), {})
+        self.ask("PUT", f"{path}/network", {})
+        self.assertIn("outlet__echo", client.tools())
+        self.ask("PUT", f"{path}/network", {"denyOut": ["0.0.0.0/0"]})
+        self.assert_refused(client.call("outlet__echo"), "this sandbox's own list")
+        self.assertEqual(tools.calls, [])
+
+        # A grant gives it one, and takes it from a running call when it lapses.
+        person = self.home.cli("key", "create", "--approver").strip()
+
+        def is_called(life_s):
+            self.ask("POST", f"{path}/grants", {"tools": ["outlet"], "expiresIn": life_s}, person)
+            result = client.call("outlet__hold", progressToken=1)
+            self.assert_refused(result, "own list", "unknown" if tools.calls else "denied")
+            return tools.calls
+
+        self.assertTrue(any(is_called(life_s) for life_s in (2, 8, 30)))
+        self.assertEqual(tools.hear()["params"], {"requestId": tools.calls[0].message["id"]})
+        self.assert_refused(client.call("outlet__echo"), "own list")
+
     def test_revoking_the_secret_cuts_a_call(self):
         tools = self.serve("revoked", {"with_secret": True}, hold=self.hold)
         call = self.client.stream("revoked__hold", progressToken=1)
@@ -297,6 +322,13 @@ class Endpoint(GatewayCase):
             self.assert_refused(result, "may or may not|known", "unknown")
         self.assertEqual([call.name for call in tools.calls], ["write", "drop"])
 
+    def test_a_call_that_is_answered_with_see_other_may_have_run(self):
+        tools = self.serve("moved", write=lambda call: call.exchange.reply(status=303))
+        for _ in range(2):
+            result = self.client.call("moved__write", **{META + "idempotencyKey": "moved"})
+            self.assert_refused(result, "may or may not|known", "unknown")
+        self.assertEqual(len(tools.calls), 1)
+
     def test_a_registration_is_checked(self):
         self.home.add_user("default", "boss", "admin")
         admin = self.home.cli("key", "create", "--user", "boss").strip()
@@ -371,6 +403,22 @@ class Endpoint(GatewayCase):
                                   "echo bad key $STARTUP >&2; exit 9", status=1)
         self.assertIn("status 9, and wrote: bad key " + "*" * len(value), complaint)
         self.assertNotIn("broken", self.home.cli("tool", "ls"))
+        exits = {"image": "busybox", "command": ["true"]}
+        reply = self.request("PUT", "/tool-servers/broken", exits, self.key)
+        self.assertEqual(reply.status, 424, reply.body)
+
+
+class Rate(GatewayCase):
+    config = {"tools": {"calls_per_minute": 2}}
+
+    def test_refused_calls_and_listings_count(self):
+        self.serve("rate", echo=echo)
+        self.restrict(allow=[])
+        results = [words(self.client.call("rate__echo")) for _ in range(5)]
+        self.assertRegex(results[0], "not allowed")
+        self.assertRegex("".join(results), "at most 2 calls a minute")
+        listings = [next(self.client.send(id=0, method="tools/list")) for _ in range(5)]
+        self.assertRegex(json.dumps(listings), "at most 2 calls a minute")
 
 
 if __name__ == "__main__":

@@ -50,6 +50,16 @@ bool cc_policy_list(cc_database *database, const char *tenant, json_t **out, cc_
                            json_pack("[s]", tenant), out, err);
 }
 
+/* A tool's server has a network of its own, so a creator who limits a sandbox's has left it only
+ * the tools that they name. That is not stored, since the network's rules can be replaced. */
+static bool close_unnamed_tools(json_t *layer, cc_error *err) {
+    bool limits = cc_policy_rules(layer, "allow") != NULL ||
+                  json_array_size(cc_policy_rules(layer, "deny")) > 0;
+    return !limits || json_object_get(layer, "tools") != NULL ||
+           json_object_set_new(layer, "tools", json_pack("{s:[]}", "allow")) == 0 ||
+           CC_FAIL_MEMORY(err);
+}
+
 static bool take_row(cc_rights *rights, const json_t *row, cc_error *err) {
     const char *scope = cc_json_text(row, "scope");
     bool stand_in = strcmp(scope, STAND_IN) == 0;
@@ -69,7 +79,8 @@ static bool take_row(cc_rights *rights, const json_t *row, cc_error *err) {
         rights->stand_in = stand_in;
         json_decref(CC_MOVE(rights->layers[layer]));
     }
-    return parse_row(row, &rights->layers[layer], err);
+    return parse_row(row, &rights->layers[layer], err) &&
+           (layer != CC_LAYER_SANDBOX || close_unnamed_tools(rights->layers[layer], err));
 }
 
 bool cc_rights_load(cc_database *database, const cc_subject *subject, cc_rights **out,

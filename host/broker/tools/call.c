@@ -138,16 +138,6 @@ static bool validate(const call *self, cc_error *err) {
             CC_FAIL_CONTEXT(err, "the arguments do not fit the schema of %s", self->name.full));
 }
 
-static bool spend(const call *self, cc_error *err) {
-    cc_tools *tools = self->broker->tools;
-    unsigned wait_s = cc_rates_spend(&tools->sandbox_rates, self->subject.sandbox,
-                                     tools->calls_per_minute, cc_monotonic_ns());
-    return wait_s == 0 ? cc_tool_terms_spend(&self->terms, &self->subject, &tools->rule_rates, err)
-                       : CC_FAIL(err, CC_ERR_LIMIT,
-                                 "a sandbox makes at most %u calls a minute: try again in %u s",
-                                 tools->calls_per_minute, wait_s);
-}
-
 /* From here on there are only terms.arguments: they are validated, approved, logged and sent. */
 static bool admit(call *self, cc_error *err) {
     const json_t *arguments = json_object_get(self->request->params, "arguments");
@@ -159,7 +149,8 @@ static bool admit(call *self, cc_error *err) {
            cc_sandbox_use_begin(self->flight->sandbox, self->outlet->exchange->client, &self->use,
                                 err) &&
            authorise(self, arguments, &self->terms, err) &&
-           describe(self, self->terms.arguments, err) && validate(self, err) && spend(self, err);
+           describe(self, self->terms.arguments, err) && validate(self, err) &&
+           cc_tool_terms_spend(&self->terms, &self->subject, &self->broker->tools->rule_rates, err);
 }
 
 /* Whether the call would still be allowed, on the same terms. */

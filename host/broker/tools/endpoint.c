@@ -56,9 +56,11 @@ static bool answer_request(cc_exchange *exchange, const cc_mcp_message *request,
             return cc_outlet_close(&outlet, err);
         }
     } else if (cc_mcp_is(request, "tools/list")) {
+        CC_AUTO(cc_flight) flight = flight_of(exchange, request->id);
         json_t *result = NULL;
         begin_span(&span, exchange, request);
         bool listed =
+            cc_flight_begin(&flight, exchange->broker->tools, err) &&
             cc_tools_list(exchange->sandbox, cc_json_text(request->params, "cursor"), &result, err);
         cc_span_fail_with(&span, listed ? NULL : err);
         response = listed ? cc_mcp_result(request->id, result)

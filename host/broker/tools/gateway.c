@@ -153,6 +153,13 @@ void cc_tools_free(cc_tools *tools) {
 }
 
 bool cc_flight_begin(cc_flight *flight, cc_tools *tools, cc_error *err) {
+    unsigned wait_s = cc_rates_spend(&tools->sandbox_rates, cc_sandbox_id(flight->sandbox),
+                                     tools->calls_per_minute, cc_monotonic_ns());
+    if (wait_s > 0) {
+        return CC_FAIL(err, CC_ERR_LIMIT,
+                       "a sandbox makes at most %u calls a minute: try again in %u s",
+                       tools->calls_per_minute, wait_s);
+    }
     lock(tools);
     size_t count = 0;
     const cc_flight *other = NULL;

@@ -39,6 +39,7 @@ struct cc_tools {
     LIST_HEAD(cc_sessions, cc_session_entry) sessions;
 };
 
+/* Counts it against the sandbox's limits. That comes first, since a refusal takes work too. */
 CC_MUST_USE bool cc_flight_begin(cc_flight *flight, cc_tools *tools, cc_error *err);
 void cc_flight_drop(cc_flight *flight);
 

@@ -90,7 +90,8 @@ static bool check_status(trip *it, cc_error *err) {
     if (status < 300) {
         return true;
     }
-    it->errand->sent = status >= 500;
+    /* A POST that is answered with 302 or 303 may have been carried out: RFC 9110, 15.4. */
+    it->errand->sent = status >= 500 || status == 302 || status == 303;
     /* The specification says 404. Many servers say 400 of a session that they have forgotten. */
     if ((status == 404 || status == 400) && it->self->session[0] != '\0') {
         it->self->base.broken = true;

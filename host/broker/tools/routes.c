@@ -3,6 +3,7 @@
 
 #include "common/random_hex.h"
 #include "host/broker/access/accounts.h"
+#include "host/broker/api/reply.h"
 #include "host/broker/api/route.h"
 #include "host/broker/audit/audit.h"
 #include "host/broker/images/images.h"
@@ -98,6 +99,14 @@ static bool check_client(void *exchange, cc_error *err) {
            CC_FAIL(err, CC_ERR_UNAVAILABLE, "the client went away");
 }
 
+/* The admin must not take the server's failure for the broker's, or for a bad request. */
+static bool blame_server(cc_exchange *exchange, const cc_tool_server *server, cc_error *err) {
+    if (err->code == CC_ERR_MALFORMED || cc_reply_status_of(exchange, err) >= 500) {
+        exchange->refusal = 424;
+    }
+    return CC_FAIL_CONTEXT(err, "the tool server %s", server->name);
+}
+
 static bool ask_for_tools(cc_exchange *exchange, const cc_subject *subject,
                           const cc_tool_server *server, json_t *placement, json_t **offer,
                           cc_error *err) {
@@ -113,7 +122,7 @@ static bool ask_for_tools(cc_exchange *exchange, const cc_subject *subject,
            cc_tool_credential_take(&credential, server, err) &&
            cc_upstream_new(server, 0, &upstream, err) &&
            (cc_upstream_prepare(upstream, &errand, "", "", offer, err) ||
-            CC_FAIL_CONTEXT(err, "the tool server %s", server->name));
+            blame_server(exchange, server, err));
 }
 
 /* Asks the server for its tools, with the admin's secrets and rights. An operator is no user of

@@ -15,6 +15,7 @@ CC_DEFINE_DROP(pcre2_compile_context, pcre2_compile_context_free)
 typedef struct {
     cc_schema *schema;
     json_t *queue; /* Each is [place, schema]. A queue, as a chain of $refs may be long. */
+    json_t *seen;  /* The addresses of the objects in it. */
     size_t compiled_size;
 } compiler;
 
@@ -31,10 +32,20 @@ void cc_schema_free(cc_schema *schema) {
     free(schema);
 }
 
-/* `name` may be NULL. A place is only for messages, so it is cut short. */
+/* `name` may be NULL. A place is only for messages, so it is cut short. Thousands of $refs can
+ * lead to one large schema, which is looked at once. */
 static bool enqueue(compiler *self, const char *place, const char *name, json_t *schema,
                     cc_error *err) {
     char text[200];
+    if (json_is_object(schema)) {
+        (void)snprintf(text, sizeof text, "%p", (void *)schema);
+        if (json_object_get(self->seen, text) != NULL) {
+            return true;
+        }
+        if (json_object_set_new(self->seen, text, json_true()) != 0) {
+            return CC_FAIL_MEMORY(err);
+        }
+    }
     (void)snprintf(text, sizeof text, "%s%s%s", place, name == NULL ? "" : "/", name ?: "");
     cc_text_clean(text);
     if (json_array_size(self->queue) == SCHEMAS_MAX) {
@@ -261,13 +272,14 @@ bool cc_schema_compile(json_t *document, cc_schema **out, cc_error *err) {
     }
     CC_AUTO(cc_schema) *schema = calloc(1, sizeof *schema);
     CC_AUTO(json_t) *queue = json_array();
+    CC_AUTO(json_t) *seen = json_object();
     if (schema == NULL) {
         return CC_FAIL_MEMORY(err);
     }
     schema->root = json_incref(document);
     schema->targets = json_object();
     schema->patterns = json_object();
-    compiler self = {schema, queue, 0};
+    compiler self = {schema, queue, seen, 0};
     bool compiled = enqueue(&self, "#", NULL, document, err);
     for (size_t i = 0; compiled && i < json_array_size(queue); i++) {
         const json_t *next = json_array_get(queue, i);

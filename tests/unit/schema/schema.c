@@ -119,12 +119,35 @@ static void giving_up_is_never_a_pass(void **state) {
                  CC_ERR_LIMIT, "500 ms");
 }
 
+/* Each spelling of the pointer is another $ref. Were its target walked for each, the subschemas
+ * would pass their limit; and were that large instead, compiling would take minutes. */
+static void a_schema_with_many_references_to_it_is_compiled_once(void **state) {
+    (void)state;
+    cc_error err;
+    json_t *references = json_array();
+    for (unsigned spelling = 0; spelling < 4096; spelling++) {
+        CC_AUTO(cc_buffer) pointer = {0};
+        assert_true(cc_buffer_printf(&pointer, &err, "#/$defs/"));
+        for (unsigned bit = 0; bit < 12; bit++) {
+            assert_true(
+                cc_buffer_printf(&pointer, &err, "%s", (spelling >> bit & 1) != 0 ? "%61" : "a"));
+        }
+        json_array_append_new(references, json_pack("{s:s}", "$ref", cc_buffer_text(&pointer)));
+    }
+    CC_AUTO(json_t) *document =
+        json_pack("{s:o, s:{s:{s:{}}}}", "allOf", references, "$defs", "aaaaaaaaaaaa", "not");
+    CC_AUTO(cc_schema) *schema = NULL;
+    assert_true(cc_schema_compile(document, &schema, &err));
+    ASSERT_FAILS(cc_schema_validate(schema, json_null(), &err), CC_ERR_USAGE, "\"not\"");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_keyword_decides),
         cmocka_unit_test(a_misfit_names_its_place_and_not_its_value),
         cmocka_unit_test(what_is_outside_the_subset_is_refused),
         cmocka_unit_test(giving_up_is_never_a_pass),
+        cmocka_unit_test(a_schema_with_many_references_to_it_is_compiled_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
