@@ -20,6 +20,7 @@ NODE = "00000000-0000-0000-0000-000000000001"
 class StandIn(ThreadingHTTPServer):
     """Runs each job's launcher at once. Purging leaves it running, as a hostile host would."""
     host_name = "host"
+    nodes = ()
 
     class Handler(BaseHTTPRequestHandler):
         def serve(self):
@@ -29,7 +30,8 @@ class StandIn(ThreadingHTTPServer):
             self.send_response(200)
             self.send_header("Content-Length", len(data))
             self.end_headers()
-            self.wfile.write(data)
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(data)
 
         do_GET = do_POST = do_DELETE = serve
 
@@ -60,6 +62,10 @@ class StandIn(ThreadingHTTPServer):
             ticket = json.loads(job["TaskGroups"][0]["Tasks"][0]["Templates"][0]["EmbeddedTmpl"])
             self.launchers[job["ID"]] = self.dial(ticket)
             self.jobs.append((job, ticket))
+        if path == ["nodes"]:
+            return self.nodes
+        if path[-1] == "eligibility":
+            self.eligibility = json.loads(body)
         if path[-1] == "allocations":
             running = self.launchers[path[1]].poll() is None
             return [{"NodeID": NODE, "NodeName": self.host_name,

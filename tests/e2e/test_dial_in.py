@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import json
 import os
+import resource
 import socket
 import ssl
 import struct
@@ -172,6 +173,25 @@ class DialIn(DialInCase):
         else:
             self.fail("one caller after another was never turned away")
         self.assertEqual(self.greet("00" * 32, first=False), DESTROY)
+
+    def test_silent_callers_from_many_addresses_make_way(self):
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        if limit < 4096:
+            self.skipTest("needs 4096 open files")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+        for number in range(16 * 136):
+            self.connect(f"127.0.1.{1 + number // 16}")
+        self.assertEqual(self.greet("00" * 32, first=False), DESTROY)
+
+    def test_a_host_cannot_describe_itself_out_of_a_drain(self):
+        self.addCleanup(setattr, self.nomad, "nodes", ())
+        for node in ({"ID": "ABCDEF00-0000-0000-0000-000000000002", "Name": "capitals"},
+                     {"ID": "00000000-0000-0000-0000-000000000003", "Name": "x" * (2 << 20)}):
+            with self.subTest(node["ID"]):
+                self.nomad.nodes = [node]
+                self.broker.cli("drain", node["ID"])
+                self.assertEqual(self.nomad.eligibility,
+                                 {"NodeID": node["ID"], "Eligibility": "ineligible"})
 
 
 class Settings(SandboxCase):

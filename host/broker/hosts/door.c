@@ -14,6 +14,7 @@
 #define HELLO_TIMEOUT_MS 5000
 #define RETRY_MS 10
 #define VISITS_MAX 2048
+#define LEAVING_MAX 512 /* Those that have made way, and whose threads are yet to notice. */
 #define VISITS_PER_ADDRESS_MAX 16
 
 static const cc_metric refusals = {"cc_dials_refused_total",
@@ -23,6 +24,7 @@ typedef struct visit {
     cc_door *door;
     int link;
     char address[INET6_ADDRSTRLEN]; /* "" on the Unix socket. */
+    bool may_yield;                 /* It came over TCP, and has not said HELLO yet. */
     LIST_ENTRY(visit) in_door;
 } visit;
 
@@ -91,23 +93,39 @@ static void greet(void *argument) {
     cc_link_hello hello;
     if (cc_greeting_hear(&greeting, self->address[0] == '\0' ? NULL : door->broker->tls,
                          cc_deadline_in(HELLO_TIMEOUT_MS), &hello, &ignored)) {
+        (void)pthread_mutex_lock(&door->lock);
+        self->may_yield = false;
+        (void)pthread_mutex_unlock(&door->lock);
         door->meet(door->context, &greeting, &hello);
     }
     forget(self);
 }
 
-/* With the lock held. One address cannot take the others' places, or much of the processor. */
+/* With the lock held. One address cannot take the others' places, or much of the processor. Nor can
+ * many hold them all by keeping silent, since the caller that has been silent longest makes way. */
 static bool has_room(cc_door *door, const char *address) {
     size_t all = 0;
     size_t own = 0;
-    const visit *other = NULL;
+    visit *oldest = NULL;
+    visit *other = NULL;
     LIST_FOREACH(other, &door->visits, in_door) {
         all++;
         own += strcmp(other->address, address) == 0;
+        oldest = other->may_yield ? other : oldest;
     }
-    return all < VISITS_MAX && own < VISITS_PER_ADDRESS_MAX &&
-           cc_rates_spend(&door->rates, address, door->broker->hosts->dials_per_minute,
-                          cc_monotonic_ns()) == 0;
+    bool full = all >= VISITS_MAX;
+    if (own >= VISITS_PER_ADDRESS_MAX || all >= VISITS_MAX + LEAVING_MAX ||
+        (full && oldest == NULL) ||
+        cc_rates_spend(&door->rates, address, door->broker->hosts->dials_per_minute,
+                       cc_monotonic_ns()) != 0) {
+        return false;
+    }
+    if (full) {
+        oldest->may_yield = false;
+        (void)shutdown(oldest->link, SHUT_RDWR);
+        cc_metrics_count(door->broker->metrics, &refusals, NULL, 1);
+    }
+    return true;
 }
 
 /* A launcher that is turned away dials again. */
@@ -120,8 +138,8 @@ static void admit(cc_door *door, int listener) {
         (void)poll(NULL, 0, errno == EAGAIN ? 0 : RETRY_MS);
         return;
     }
-    *next = (visit){.door = door, .link = link};
     bool local = listener == door->local;
+    *next = (visit){.door = door, .link = link, .may_yield = !local};
     if (!local) {
         cc_tcp_name_peer(&from, next->address);
     }

@@ -77,13 +77,15 @@ static bool find_by_name(const cc_nomad *nomad, const char *name, cc_host *out, 
            CC_FAIL(err, CC_ERR_NOT_FOUND, "there is no host %s: see `cc-sandbox host ls`", name);
 }
 
-/* The id comes first, or a host could shield another by taking that one's id as its name. */
+/* The id comes first, or a host could shield another by taking that one's id as its name. Nor can
+ * one shield itself: it chooses the case of its id, and can make its description too large to read.
+ */
 bool cc_nodes_find(const cc_nomad *nomad, const char *text, cc_host *out, cc_error *err) {
     CC_AUTO(json_t) *nodes = NULL;
     bool like_id = strlen(text) == strlen("01234567-89ab-cdef-0123-456789abcdef") &&
-                   strspn(text, "0123456789abcdef-") == strlen(text);
+                   strspn(text, "0123456789abcdefABCDEF-") == strlen(text);
     if (like_id && !cc_nomad_call(nomad, "GET", NULL, &nodes, err, "nodes?prefix=%s", text)) {
-        return false;
+        return cc_host_set(out, text, "?");
     }
     const json_t *node = json_array_get(nodes, 0);
     return cc_host_set(out, cc_json_text(node, "ID"), cc_json_text(node, "Name")) ||
