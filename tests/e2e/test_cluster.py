@@ -196,6 +196,34 @@ class Cluster(ClusterCase):
                 connection.sendall(greeting)
                 connection.recv(1)
 
+    def test_a_stranger_cannot_fill_the_peers_port(self):
+        host, port = self.a.call("GET", "/brokers")[0]["address"].split(":")
+        for _ in range(200):
+            last = self.enterContext(
+                socket.create_connection((host, port), PATIENCE, ("127.0.0.2", 0)))
+        read_until(last, b"too many connections")
+
+    def test_a_private_image_runs_on_a_broker_that_did_not_import_it(self):
+        a, b, data = self.a, self.b, IMAGE.read_bytes()
+        head = {"name": "secret", "size": len(data), "private": True,
+                "config": a.call("GET", "/images/busybox")["config"]}
+        image = a.call("POST", "/images", json.dumps(head).encode() + b"\n" + data)
+        sandbox = b.create(templateID="secret")
+        self.assertEqual((image["private"], sandbox["cc"]["broker"]), (True, "b"))
+        self.assertEqual(a.shell(sandbox, "echo decrypted"), "decrypted\n")
+        stored, fetched = (
+            (member.path / "images" / image["id"][7:]).read_bytes() for member in (a, b))
+        self.assertEqual(fetched, stored)
+        self.assertNotIn(data[:16], fetched)
+
+        def keys():
+            return self.postgres.sql(f"SELECT tenant FROM images WHERE id = '{image['id']}'"
+                                     " AND sealed IS NOT NULL", self.url)
+        self.assertEqual(len(keys()), 1)
+        a.call("DELETE", at(sandbox))
+        a.call("DELETE", "/images/secret")
+        self.assertEqual(keys(), [])
+
     def test_a_broker_is_not_taken_for_another(self):
         a, b = (broker["address"] for broker in self.a.call("GET", "/brokers"))
         link = signed("0" * 64, "file", "read")

@@ -143,10 +143,7 @@ static bool shake_hands(const connection *self, cc_peer *peer, cc_deadline deadl
                         cc_error *err) {
     SSL_CTX *context = self->broker->endpoint.tls;
     uint8_t first = 0;
-    if (peer->forwarded) {
-        return cc_forward_accept(self->broker, self->wire, deadline, peer, err);
-    }
-    if (peer->local || context == NULL) {
+    if (peer->local || peer->forwarded || context == NULL) {
         return true;
     }
     if (!cc_io_wait(self->wire->fd, POLLIN, deadline, err)) {

@@ -4,7 +4,8 @@
 
 #include "host/broker/api/gate.h"
 
-/* Returns when the connection is over. `wire` stays the caller's to drop. */
+/* Returns when the connection is over. `wire` stays the caller's to drop. Another broker has
+ * been through cc_forward_accept() already. */
 void cc_connection_serve(const cc_broker *broker, cc_gate *gate, const cc_peer *peer,
                          cc_wire *wire);
 

@@ -8,9 +8,13 @@
 
 #include "common/io.h"
 #include "host/broker/api/connection.h"
+#include "host/broker/api/forward.h"
 #include "host/broker/cluster/cluster.h"
 #include "host/broker/http/tcp.h"
 #include "host/home/home.h"
+
+#define PEER_HANDSHAKES_MAX                                                                        \
+    128 /* From one address at once. A broker that is refused tries again. */
 
 static const cc_metric open_connections = {"cc_http_connections", "Open connections.", NULL};
 static const cc_metric refused_connections = {"cc_http_connections_refused_total",
@@ -20,6 +24,7 @@ typedef struct client {
     LIST_ENTRY(client) link;
     cc_server *server;
     cc_peer peer;
+    bool proven; /* To be a broker. Under the server's lock. */
     cc_wire wire;
     pthread_t thread;
 } client;
@@ -59,10 +64,25 @@ bool cc_server_retire_if_idle(cc_server *server, int64_t idle_ms) {
     return idle;
 }
 
+/* *peer becomes the client that the other broker speaks for. */
+static bool accept_broker(client *self, cc_peer *peer) {
+    cc_server *server = self->server;
+    cc_error ignored;
+    cc_deadline deadline = cc_deadline_in(server->broker->endpoint.head_timeout_ms);
+    bool proven = cc_forward_accept(server->broker, &self->wire, deadline, peer, &ignored);
+    (void)pthread_mutex_lock(&server->lock);
+    self->proven = proven;
+    (void)pthread_mutex_unlock(&server->lock);
+    return proven;
+}
+
 static void *serve_client(void *context) {
     client *self = context;
     cc_server *server = self->server;
-    cc_connection_serve(server->broker, &server->gate, &self->peer, &self->wire);
+    cc_peer peer = self->peer;
+    if (!peer.forwarded || accept_broker(self, &peer)) {
+        cc_connection_serve(server->broker, &server->gate, &peer, &self->wire);
+    }
     (void)pthread_mutex_lock(&server->lock);
     LIST_REMOVE(self, link);
     LIST_INSERT_HEAD(&server->finished, self, link);
@@ -82,10 +102,10 @@ static bool has_room(const cc_server *server, const cc_peer *peer) {
     LIST_FOREACH(other, &server->clients, link) {
         bool alike = other->peer.local == peer->local && other->peer.forwarded == peer->forwarded;
         of_kind += alike;
-        of_address += alike && strcmp(other->peer.address, peer->address) == 0;
+        of_address += alike && !other->proven && strcmp(other->peer.address, peer->address) == 0;
     }
-    return of_kind < limits->connections_max &&
-           (peer->local || peer->forwarded || of_address < limits->address_connections_max);
+    size_t address_max = peer->forwarded ? PEER_HANDSHAKES_MAX : limits->address_connections_max;
+    return of_kind < limits->connections_max && (peer->local || of_address < address_max);
 }
 
 /* Takes *fd if it starts a thread for it. */
