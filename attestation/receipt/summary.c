@@ -74,7 +74,8 @@ bool cc_receipt_summary_add(cc_receipt_summary *summary, const char *text, json_
         summary->secrets = json_object();
         summary->approvals = json_object();
     }
-    summary->ended |= has(*record, "tool", "sandbox.end");
+    summary->ended |=
+        has(*record, "tool", "sandbox.end") && has(*record, "policy_decision", "allow");
     return (note_secrets(summary->secrets, *record) &&
             note_approval(summary->approvals, *record)) ||
            CC_FAIL_MEMORY(err);

@@ -215,6 +215,10 @@ static void refused_attempts_do_not_count_in_the_summary(void **state) {
     for (size_t i = 0; i < CC_COUNT(steps); i++) {
         assert_string_equal(add(&summary, steps[i][0]), steps[i][1]);
     }
+    (void)add(&summary, "'tool':'sandbox.end','policy_decision':'deny'");
+    assert_false(summary.ended);
+    (void)add(&summary, "'tool':'sandbox.end','policy_decision':'allow'");
+    assert_true(summary.ended);
 }
 
 int main(void) {
