@@ -1,7 +1,12 @@
 """Receipts of sandboxes that are pooled, renewed, reconnected, forked and resumed."""
 import base64
+import json
+import ssl
 import sys
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from lifecycle_case import LifecycleCase  # noqa: E402
@@ -10,6 +15,24 @@ from receipt_format import accepted, of_type, read  # noqa: E402
 from sandbox_case import hostile  # noqa: E402
 from simulated import Tdx  # noqa: E402
 from stand_ins import Kds, Pcs  # noqa: E402
+
+
+def bundle_of(record):
+    """The collateral of a simulated TDX guest's attestation, as the simulator writes it."""
+    root = x509.load_der_x509_certificate(base64.b64decode(record["root"]))
+    bundle = {"signingChain": root.public_bytes(Encoding.PEM).decode()}
+    for item in map(base64.b64decode, record["collateral"]):
+        if item.startswith(b"{"):
+            bundle[item.split(b'"')[1].decode()] = item.decode()
+            continue
+        try:
+            issuer = x509.load_der_x509_crl(item).issuer
+            if issuer == root.subject or "Platform CA" in issuer.rfc4514_string():
+                bundle["rootCrl" if issuer == root.subject else "platformCrl"] = item.hex()
+        except ValueError:
+            if "TCB Signing" in x509.load_der_x509_certificate(item).subject.rfc4514_string():
+                bundle["signingChain"] = ssl.DER_cert_to_PEM_cert(item) + bundle["signingChain"]
+    return bundle
 
 
 class Lives(LifecycleCase):
@@ -62,7 +85,7 @@ class Lives(LifecycleCase):
         shown = self.get(self.create(), "/attestation")
         platform = Tdx()
         platform.evidence.write_bytes(base64.b64decode(shown["evidence"]))
-        (platform.folder / "collateral.json").write_bytes(base64.b64decode(shown["collateral"][0]))
+        (platform.folder / "collateral.json").write_text(json.dumps(bundle_of(shown)))
         platform.publish(pcs)
         self.shell("true", "--receipt", self.folder / "receipt", *hostile(hide_collateral=True))
         fetched = pcs.count()

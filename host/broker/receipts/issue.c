@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "host/broker/audit/chain.h"
+#include "host/broker/receipts/record.h"
 
 #define BATCH 200
 #define PIECE_SIZE ((size_t)1 << 20)
@@ -101,19 +102,12 @@ static bool put_policies(draft *self, cc_error *err) {
 static bool put_collateral(draft *self, const json_t *digests, cc_error *err) {
     for (size_t i = 0; i < json_array_size(digests); i++) {
         const char *digest = json_string_value(json_array_get(digests, i)) ?: "";
-        CC_AUTO(json_t) *row = NULL;
+        CC_AUTO(json_t) *base64 = NULL;
         if (json_object_get(self->written, digest) == NULL &&
-            !(cc_database_get(self->database,
-                              "SELECT base64 FROM receipt_collateral WHERE sha256 = $1",
-                              json_pack("[s]", digest), &row, err) &&
-              (row != NULL ||
-               CC_FAIL(err, CC_ERR_SYSTEM, "the receipt's collateral %s is lost", digest)) &&
+            !(cc_receipts_collateral(self->database, digest, &base64, err) &&
               (json_object_set_new(self->written, digest, json_true()) == 0 ||
                CC_FAIL_MEMORY(err)) &&
-              put(self,
-                  json_pack("{s:s, s:s}", "type", "collateral", "base64",
-                            cc_json_text(row, "base64")),
-                  err))) {
+              put(self, json_pack("{s:s, s:O}", "type", "collateral", "base64", base64), err))) {
             return false;
         }
     }

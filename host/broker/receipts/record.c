@@ -111,6 +111,28 @@ bool cc_receipts_claimed(cc_database *database, const cc_subject *subject,
            note_policy(database, subject, err);
 }
 
+bool cc_receipts_collateral(cc_database *database, const char *digest, json_t **out,
+                            cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    if (!cc_database_get(database, "SELECT base64 FROM receipt_collateral WHERE sha256 = $1",
+                         json_pack("[s]", digest), &row, err)) {
+        return false;
+    }
+    *out = json_incref(json_object_get(row, "base64"));
+    return *out != NULL || CC_FAIL(err, CC_ERR_SYSTEM, "the collateral %s is lost", digest);
+}
+
+bool cc_receipts_latest(cc_database *database, const char *launch_id, json_t **line,
+                        cc_error *err) {
+    CC_AUTO(json_t) *row = NULL;
+    return cc_database_get(database,
+                           "SELECT line FROM receipt_attestations WHERE launch_id = $1 "
+                           "ORDER BY event_id DESC LIMIT 1",
+                           json_pack("[s]", launch_id), &row, err) &&
+           (cc_json_parse(cc_bytes_of_text(cc_json_text(row, "line")), "its line", line, err) ||
+            CC_FAIL(err, CC_ERR_SYSTEM, "the guest's evidence is not on record: %s", err->message));
+}
+
 bool cc_receipts_end(cc_database *database, const cc_subject *subject, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     CC_AUTO(json_t) *row = NULL;

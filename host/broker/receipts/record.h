@@ -21,6 +21,14 @@ CC_MUST_USE bool cc_receipts_attested(cc_database *database, const cc_subject *s
 CC_MUST_USE bool cc_receipts_claimed(cc_database *database, const cc_subject *subject,
                                      const uint8_t launch_id[CC_LAUNCH_ID_SIZE], cc_error *err);
 
+/* An item of collateral that an attestation names, as a string of base64. */
+CC_MUST_USE bool cc_receipts_collateral(cc_database *database, const char *digest, json_t **out,
+                                        cc_error *err);
+
+/* The line of a guest's latest attestation. `launch_id` is in hex. */
+CC_MUST_USE bool cc_receipts_latest(cc_database *database, const char *launch_id, json_t **line,
+                                    cc_error *err);
+
 /* Before an ended sandbox's policy is discarded. A second call does nothing. */
 CC_MUST_USE bool cc_receipts_end(cc_database *database, const cc_subject *subject, cc_error *err);
 
