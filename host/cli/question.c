@@ -25,6 +25,7 @@
 static const char plain_screen[] =
     "\030\033\\"                /* An unfinished sequence or string. */
     "\033[4i\033[?2026l"        /* Output that goes to a printer, or is held back. */
+    "\033[?1047l"               /* The alternate screen, where nobody can scroll back. */
     "\033[?69l\0337\033[r\0338" /* Margins. */
     "\033[0m\033(B\017"         /* Concealed text, and other character sets. */
     "\033]104\033\\\033]110\033\\\033]111\033\\" /* Colours that were redefined. */

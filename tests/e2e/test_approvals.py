@@ -14,6 +14,7 @@ import threading
 import unittest
 
 from approval_case import ApprovalCase, guarded
+from egress_case import read_all
 from example_servers import GIT_ENV, GitHost
 from link_client import PATIENCE, wait_until
 
@@ -130,6 +131,10 @@ class Requests(ApprovalCase):
         alice = made["key"]
         self.assertEqual(
             self.api("DELETE", f"/api-keys/{made['id']}", None, {"X-API-Key": agent})[0], 403)
+        for method, body in ("DELETE", None), ("PATCH", {"role": "member"}):
+            status, reply = self.api(method, "/users/alice", body, {"X-API-Key": agent})
+            self.assertEqual((status, made["id"] in reply["message"]), (403, True))
+        self.cli("user", "set", "member", "--role", "admin")
         for method, path, body in [("POST", "/sandboxes", {"templateID": "busybox"}),
                                    ("POST", "/api-keys", {}), ("GET", "/secrets", None),
                                    ("PUT", "/policies/tenant", {"version": 1})]:
@@ -189,6 +194,14 @@ class Requests(ApprovalCase):
         self.call("DELETE", "/secrets/KEY")
         self.decide(approval)
         self.assertEqual((response.result().status, len(self.server.requests)), (403, 1))
+
+    def test_a_request_that_was_begun_before_the_rule_is_not_finished_after_it(self):
+        stream = self.start_guest().open(self.server)
+        stream.sendall(f"PUT /a HTTP/1.1\r\nHost: {self.server.authority}\r\n"
+                       "Content-Length: 2\r\n\r\n1".encode())
+        wait_until(lambda: self.events(tool="egress.request"), "its head is sent")
+        self.allow_tenant(*guarded(self.server, methods=["PUT"]))
+        self.assertIn(b"now needs approval", read_all(stream))
 
 
 @unittest.skipUnless(shutil.which("git"), "git is not installed")
@@ -262,8 +275,14 @@ class Pushes(ApprovalCase):
     def test_nothing_else_passes_for_a_push_or_its_first_step(self):
         refs = "/a/info/refs?service=git-receive-pack"
         self.assert_denied(self.sandbox.fetch(self.server, refs), "reply is not git's")
-        for headers, body, pattern in [({}, b"0032", "ends before"), ({}, b"0005x0000", "plain"),
-                                       ({"Content-Encoding": "gzip"}, b"x", "compression")]:
+        update = b"0061" + b"1" * 40 + b" " + b"2" * 40 + b" refs/tags/a0000"
+        form = b"PACK\r\n--b\r\nContent-Disposition: form-data; name=a\r\n\r\nunseen\r\n--b--"
+        for headers, body, pattern in [
+                ({}, b"0032", "ends before"), ({}, b"0005x0000", "plain"),
+                ({"Content-Encoding": "gzip"}, b"x", "compression"), ({}, update, "Content-Type"),
+                ({"Content-Type": "multipart/form-data; boundary=b"}, update + form, "Type"),
+                ({"Content-Type": "application/x-git-receive-pack-request"}, b"0000" + form,
+                 "change a ref")]:
             self.assert_denied(
                 self.send(self.sandbox, "/a/git-receive-pack", "POST", headers, body).result(),
                 pattern)
@@ -325,6 +344,34 @@ class Webhooks(ApprovalCase):
             self.assertNotIn(text, self.stored() + json.dumps(listed).encode())
         self.cli("webhook", "rm", listed[1]["id"])
         self.assertNotIn(b"inner.test", self.cli("webhook", "ls").stdout)
+
+    def test_a_message_is_tried_again_by_the_next_broker(self):
+        working = threading.Event()
+        delivered = queue.Queue()
+        refused = set()
+
+        def receive(exchange):
+            message = exchange.headers["webhook-id"], exchange.body()
+            works = working.is_set()
+            (delivered.put if works else refused.add)(message)
+            exchange.reply(status=200 if works else 503)
+
+        hook = self.internet.https("hook.test", receive)
+        self.internet.configure(self.home)
+        self.cli("broker", "stop")
+        self.cli("webhook", "add", "--private", hook.url)
+        self.send(self.guest(*guarded(self.server)))
+        wait_until(lambda: json.loads(self.cli("webhook", "ls", "--json").stdout)[0]["failure"],
+                   "the first attempt has failed")
+        self.rig.terminate()  # It has a courier too.
+        self.rig.communicate()
+        self.rig = None
+        self.cli("broker", "stop")
+        working.set()
+        self.cli("webhook", "ls")
+        self.enterContext(self.connect())
+        self.assertEqual({delivered.get(timeout=2 * PATIENCE)}, refused)
+        wait_until(lambda: self.call("GET", "/webhooks")[0]["queued"] == 0, "the queue is empty")
 
 
 if __name__ == "__main__":

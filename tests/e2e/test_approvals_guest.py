@@ -123,7 +123,8 @@ class Guests(NetworkCase):
             stdin=theirs, stdout=theirs, stderr=theirs))
         self.addCleanup(process.kill)
 
-        question = self.expect(rb"\x18\x1b\\.*\x1b\[0m.*(a call waits.*?)type (\d{6}) to approve")
+        question = self.expect(rb"\x18\x1b\\.*\x1b\[\?1047l.*\x1b\[0m"
+                               rb".*(a call waits.*?)type (\d{6}) to approve")
         self.assertIn(f"Action:    POST {self.server.url}/guarded\r\n".encode(), question[1])
         os.write(self.terminal, b"y\r\x1b[I123456\r")  # As the workload could have a terminal type.
         between = self.expect(rb"(.*?)123456\r\ncc-sandbox: type \d+ to")[1]

@@ -48,6 +48,24 @@ static bool check_manages(const cc_caller *caller, const cc_caller *user, cc_err
                    cc_role_name(caller->role), cc_role_name(user->role));
 }
 
+/* Removing a user revokes their approver keys, and their role says what those decide and stop. */
+static bool check_spares_approver(const cc_exchange *exchange, const cc_caller *user,
+                                  cc_error *err) {
+    CC_AUTO(json_t) *keys = NULL;
+    if (!cc_keys_list(database_of(exchange), user->tenant, user->user, &keys, err)) {
+        return false;
+    }
+    for (size_t i = 0; !exchange->caller.local && i < json_array_size(keys); i++) {
+        if (json_is_true(json_object_get(json_array_get(keys, i), "approver"))) {
+            return CC_FAIL(err, CC_ERR_UNTRUSTED,
+                           "%s has an approver key: a person must revoke it first (`cc-sandbox key "
+                           "revoke %s --approver`), or do this on the broker's machine",
+                           user->user, cc_json_text(json_array_get(keys, i), "id"));
+        }
+    }
+    return true;
+}
+
 static bool check_changeable(const cc_caller *caller, const cc_caller *user, cc_error *err) {
     bool owner =
         strcmp(user->tenant, CC_OWNER_TENANT) == 0 && strcmp(user->user, CC_OWNER_USER) == 0;
@@ -159,7 +177,7 @@ static bool change_user(cc_exchange *exchange, cc_error *err) {
            cc_json_unpack(body, WHAT, err, "{s:s !}", "role", &role) &&
            begin(exchange, &transaction, err) && find_user(exchange, exchange->name, &user, err) &&
            check_changeable(&exchange->caller, &user, err) &&
-           cc_role_parse(role, &user.role, err) &&
+           check_spares_approver(exchange, &user, err) && cc_role_parse(role, &user.role, err) &&
            store_user(exchange, &transaction, &user, false, err);
 }
 
@@ -169,7 +187,8 @@ static bool remove_user(cc_exchange *exchange, cc_error *err) {
     CC_AUTO(cc_transaction) transaction = {0};
     cc_caller user;
     if (!begin(exchange, &transaction, err) || !find_user(exchange, exchange->name, &user, err) ||
-        !check_changeable(&exchange->caller, &user, err)) {
+        !check_changeable(&exchange->caller, &user, err) ||
+        !check_spares_approver(exchange, &user, err)) {
         return false;
     }
     CC_AUTO(json_t) *description = cc_user_describe(&user);

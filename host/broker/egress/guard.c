@@ -70,6 +70,9 @@ bool cc_guard_check_flow(const cc_guard *guard, const cc_flow *flow, cc_error *e
         return CC_FAIL(err, CC_ERR_UNTRUSTED,
                        "requests to %s must now be inspected; open a new connection", to->host);
     }
+    if (flow->unasked && cc_rights_need_approval(guard->rights, to)) {
+        return CC_FAIL(err, CC_ERR_UNTRUSTED, "this request now needs approval: send it again");
+    }
     for (size_t i = 0; i < json_array_size(flow->secrets); i++) {
         if (!check_secret(guard, to, json_array_get(flow->secrets, i), err)) {
             return false;

@@ -26,6 +26,7 @@ CC_MUST_USE bool cc_guard_check_address(const cc_guard *guard, const cc_outside 
 typedef struct {
     cc_destination destination;
     bool unread;           /* A tunnel, or a request to a host that was not bound. */
+    bool unasked;          /* A request that went ahead since it needed no approval. */
     const json_t *secrets; /* The ids of those that were injected, or NULL. */
 } cc_flow;
 

@@ -501,7 +501,10 @@ static bool admit(request *self, cc_hold_next *next, cc_error *err) {
         self->event.approval_id = approval->id;
         self->event.approver = approval->approver;
     }
-    return admitted;
+    self->flow.unasked =
+        self->flow.destination.method != NULL && approval->id[0] == '\0' && !self->hold->reads_refs;
+    /* The client may have held the body back until after a rule for approval was made. */
+    return admitted && (*next != CC_HOLD_SEND || self->peeked_raw == 0 || review(self, err));
 }
 
 static bool refuse(cc_hold *hold, cc_audit_event event, const cc_error *cause) {

@@ -12,6 +12,7 @@
 #define TEXT_SHOWN ((size_t)32 << 10)
 #define BINARY_SHOWN ((size_t)768)
 #define UTF8_MAX 4
+#define PUSH_TYPE "application/x-git-receive-pack-request"
 #define DIGEST_SIZE CC_HEX_SIZE((size_t)SHA256_DIGEST_LENGTH)
 
 static bool digest_body(const cc_summary *request, char out[DIGEST_SIZE], cc_error *err) {
@@ -116,6 +117,17 @@ static bool show_content(cc_bytes body, json_t **out, cc_error *err) {
                         len == body.len ? NULL : json_integer((json_int_t)(body.len - len)));
 }
 
+/* The person is not shown what follows the refs. Under another type, a server that is not git's
+ * would take that as the request: a multipart form ignores all before its first boundary. */
+static bool check_is_for_git(const cc_http_head *head, const json_t *updates, cc_error *err) {
+    return (cc_http_count(head, "Content-Type") == 1 &&
+            strcmp(cc_http_get(head, "Content-Type"), PUSH_TYPE) == 0 &&
+            json_array_size(updates) > 0) ||
+           CC_FAIL(err, CC_ERR_UNTRUSTED,
+                   "a push that needs approval must change a ref, and have the one "
+                   "Content-Type " PUSH_TYPE);
+}
+
 static bool show_push(const cc_summary *request, json_t **out, cc_buffer *action, cc_error *err) {
     CC_AUTO(json_t) *push = NULL;
     if (cc_http_get(request->head, "Content-Encoding") != NULL) {
@@ -127,6 +139,9 @@ static bool show_push(const cc_summary *request, json_t **out, cc_buffer *action
                        err->message);
     }
     const json_t *updates = json_object_get(push, "refs");
+    if (!check_is_for_git(request->head, updates, err)) {
+        return false;
+    }
     for (size_t i = 0; i < json_array_size(updates); i++) {
         const json_t *update = json_array_get(updates, i);
         if (!cc_buffer_printf(action, err, "%s%s %s", i == 0 ? ": " : ", ",
