@@ -6,6 +6,8 @@
 
 #include "common/text.h"
 
+#define UNKNOWN_MEMBERS " object item(s) left unpacked: " /* jansson's words for them. */
+
 /* jansson allows 2048 levels and any number of values, each costing many times its text. */
 static bool check_shape(cc_bytes text, const char *what, cc_error *err) {
     size_t depth = 0;
@@ -62,13 +64,58 @@ bool cc_json_parse(cc_bytes text, const char *what, json_t **out, cc_error *err)
     return true;
 }
 
+/* jansson says only at which character of the format, from 1, a value had the wrong type. This
+ * follows the format and its arguments, which are all pointers, to the member that is there. */
+static const char *member_at(const char *format, size_t position, va_list args) {
+    struct {
+        const char *member;
+        bool is_object, wants_key;
+    } levels[CC_JSON_MAX_DEPTH] = {0};
+    size_t depth = 0;
+    for (size_t i = 0; i + 1 < position && format[i] != '\0' && depth + 1 < CC_COUNT(levels); i++) {
+        char token = format[i];
+        if (token == 's' && levels[depth].wants_key) {
+            levels[depth].member = va_arg(args, const char *);
+            levels[depth].wants_key = false;
+        } else if (token == '{' || token == '[') {
+            depth++;
+            levels[depth].member = levels[depth - 1].member;
+            levels[depth].is_object = levels[depth].wants_key = token == '{';
+        } else if (strchr("s%biIfFoO", token) != NULL) {
+            (void)va_arg(args, void *);
+            levels[depth].wants_key = levels[depth].is_object;
+        } else if (strchr("n]}", token) != NULL) {
+            depth -= token != 'n' && depth > 0;
+            levels[depth].wants_key = levels[depth].is_object;
+        }
+    }
+    return levels[depth].member;
+}
+
 bool cc_json_unpack(json_t *value, const char *what, cc_error *err, const char *format, ...) {
     json_error_t cause;
     va_list args;
     va_start(args, format);
     int status = json_vunpack_ex(value, &cause, 0, format, args);
     va_end(args);
-    return status == 0 || CC_FAIL(err, CC_ERR_MALFORMED, "%s: %s", what, cause.text);
+    if (status == 0) {
+        return true;
+    }
+    const char *member = NULL;
+    if (json_error_code(&cause) == json_error_wrong_type) {
+        va_start(args, format);
+        member = member_at(format, (size_t)cause.position, args);
+        va_end(args);
+    }
+    if (member != NULL) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "%s: \"%s\": %s", what, member, cause.text);
+    }
+    const char *unknown = strstr(cause.text, UNKNOWN_MEMBERS);
+    if (unknown != NULL) {
+        return CC_FAIL(err, CC_ERR_MALFORMED, "%s: unknown member: %s", what,
+                       unknown + strlen(UNKNOWN_MEMBERS));
+    }
+    return CC_FAIL(err, CC_ERR_MALFORMED, "%s: %s", what, cause.text);
 }
 
 bool cc_json_pack(json_t **out, cc_error *err, const char *format, ...) {

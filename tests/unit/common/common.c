@@ -80,6 +80,29 @@ static void json_refuses_duplicates_and_nuls(void **state) {
                  CC_ERR_MALFORMED, "NUL");
 }
 
+static void a_type_error_names_its_member(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"[]", "it: Expected object"},
+        {"{\"a\": 1}", "it: \"a\": Expected string"},
+        {"{\"b\": 1}", "it: \"b\": Expected object"},
+        {"{\"b\": {\"c\": 1}}", "it: \"c\": Expected true or false"},
+        {"{\"d\": [1, null]}", "it: \"d\": Expected integer"},
+        {"{\"a\": \"\", \"e\": \"1\"}", "it: \"e\": Expected integer"},
+        {"{\"f\": 1}", "it: unknown member: f"},
+    };
+    for (size_t i = 0; i < CC_COUNT(cases); i++) {
+        cc_error err;
+        CC_AUTO(json_t) *json = json_loads(cases[i][0], 0, NULL);
+        const char *text = NULL;
+        size_t len = 0;
+        int number = 0;
+        ASSERT_FAILS(cc_json_unpack(json, "it", &err, "{s?s%, s?{s?b !}, s?[ii] s?i !}", "a", &text,
+                                    &len, "b", "c", &number, "d", &number, &number, "e", &number),
+                     CC_ERR_MALFORMED, cases[i][1]);
+    }
+}
+
 static void a_frame_is_limited_before_it_arrives(void **state) {
     (void)state;
     cc_error err;
@@ -106,6 +129,7 @@ int main(void) {
         cmocka_unit_test(base64_follows_rfc_4648),
         cmocka_unit_test(times_and_numbers_are_strict),
         cmocka_unit_test(json_refuses_duplicates_and_nuls),
+        cmocka_unit_test(a_type_error_names_its_member),
         cmocka_unit_test(a_frame_is_limited_before_it_arrives),
         cmocka_unit_test(a_process_with_secrets_cannot_be_dumped),
     };
