@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/io.h"
-#include "common/text.h"
+#include "common/text_trim.h"
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
 #include "host/cli/image.h"
@@ -184,13 +184,10 @@ static bool read_login(import *self, cc_error *err) {
     if (!cc_input_secret("the registry's password", PASSWORD_MAX, &input, err)) {
         return false;
     }
-    cc_bytes password = cc_text_skip_bom(cc_buffer_bytes(&input));
-    while (password.len > 0 && strchr("\r\n", password.data[password.len - 1]) != NULL) {
-        password.len--;
-    }
+    cc_text_trim(&input);
     cc_buffer *pair = &self->registry.login.pair;
     return cc_buffer_printf(pair, err, "%s:", self->username) &&
-           cc_buffer_append(pair, password, err);
+           cc_buffer_append(pair, cc_buffer_bytes(&input), err);
 }
 
 static bool download(import *self, const char *folder, cc_error *err) {

@@ -5,7 +5,7 @@
 #include "common/file.h"
 #include "common/json_match.h"
 #include "common/secret.h"
-#include "common/text.h"
+#include "common/text_trim.h"
 #include "host/cli/cli.h"
 #include "host/cli/embedded.h"
 #include "host/cli/input.h"
@@ -73,11 +73,8 @@ static bool read_value(json_t **out, cc_error *err) {
     if (!cc_input_secret("the secret", 2 * VALUE_MAX, &input, err)) {
         return CC_FAIL_CONTEXT(err, "the value");
     }
-    cc_bytes value = cc_text_skip_bom(cc_buffer_bytes(&input));
-    while (value.len > 0 &&
-           (value.data[value.len - 1] == '\n' || value.data[value.len - 1] == '\r')) {
-        value.len--;
-    }
+    cc_text_trim(&input);
+    cc_bytes value = cc_buffer_bytes(&input);
     if (value.len == 0) {
         return CC_FAIL(err, CC_ERR_USAGE, "the value is empty: give it on standard input");
     }

@@ -1,6 +1,7 @@
 /* cc-sandbox webhook: add, ls, rm. */
 #include <string.h>
 
+#include "common/text_trim.h"
 #include "host/cli/input.h"
 #include "host/cli/team.h"
 
@@ -29,6 +30,7 @@ static bool add(const cc_team_arguments *given, cc_error *err) {
                                             : cc_buffer_printf(&url, err, "%s", given->words[0]))) {
         return false;
     }
+    cc_text_trim(&url);
     cc_buffer_set_len(&url, strcspn(cc_buffer_text(&url), "\r\n"));
     return cc_set_text(body, "url", cc_buffer_text(&url), "the URL", err) &&
            cc_team_call(given, "POST", "/webhooks", CC_MOVE(body), &reply, err) &&

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text_trim.h"
 #include "host/broker/hosts/job.h"
 
 #define TIMEOUT_MS 10000
@@ -30,6 +30,7 @@ static bool token_header(const cc_nomad *nomad, cc_buffer *out, cc_error *err) {
     if (!cc_file_read(nomad->token_file, TOKEN_MAX, &token, err)) {
         return CC_FAIL(err, CC_ERR_UNAVAILABLE, "Nomad's token: %s", err->message);
     }
+    cc_text_trim(&token);
     cc_bytes line = {token.data, strcspn(cc_buffer_text(&token), "\r\n")};
     return line.len > 0 && cc_text_is_printable(line)
                ? cc_buffer_printf(out, err, "X-Nomad-Token: %.*s", (int)line.len,

@@ -6,7 +6,7 @@
 
 #include "common/io.h"
 #include "common/openssl.h"
-#include "common/text.h"
+#include "common/text_trim.h"
 #include "host/broker/state/vault.h"
 
 #define PASSPHRASE_MIN 12
@@ -28,6 +28,7 @@ static bool read_line(int fd, cc_buffer *out, cc_error *err) {
             return false;
         }
         if (got == 0 || byte == '\n' || byte == '\r') {
+            cc_text_trim(out);
             return true;
         }
         if (!cc_buffer_append(out, CC_BYTES_OF(byte), err)) {

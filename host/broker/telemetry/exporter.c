@@ -9,7 +9,7 @@
 
 #include "attestation/services/http.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text_trim.h"
 #include "host/broker/telemetry/log.h"
 
 #define INTERVAL_MS 500
@@ -138,9 +138,7 @@ static bool read_header(const char *path, cc_buffer *out, cc_error *err) {
     if (!cc_file_read(path, HEADER_MAX, out, err)) {
         return CC_FAIL_CONTEXT(err, "traces.header_file");
     }
-    if (out->len > 0 && out->data[out->len - 1] == '\n') {
-        cc_buffer_set_len(out, out->len - 1);
-    }
+    cc_text_trim(out);
     return (cc_text_is_printable(cc_buffer_bytes(out)) &&
             strchr(cc_buffer_text(out), ':') != NULL) ||
            CC_FAIL(err, CC_ERR_USAGE, "%s must hold one line, such as \"Authorization: ...\"",

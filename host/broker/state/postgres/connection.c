@@ -7,6 +7,7 @@
 
 #include "common/file.h"
 #include "common/io.h"
+#include "common/text_trim.h"
 #include "host/broker/state/sql.h"
 
 #define KEYWORDS_MAX 64
@@ -239,6 +240,7 @@ static bool read_password(const char *path, cc_buffer *out, cc_error *err) {
         /* The path is not quoted: it may be the password itself, by mistake. */
         return CC_FAIL(err, CC_ERR_USAGE, "cannot read the database's \"password_file\"");
     }
+    cc_text_trim(out);
     if (out->len > 0) {
         cc_buffer_set_len(out, strcspn(cc_buffer_text(out), "\r\n"));
     }
