@@ -139,8 +139,8 @@ class Fleet:
             "version": 1, "database": {"url": self.url}, "api": {"failures_per_minute": 100000},
             "cluster": {"name": name, "listen": "127.0.0.1:0", "lease_seconds": self.cluster_lease},
             "snapshots": {"s3": {"url": f"{self.s3.url}/{self.s3.bucket}", "region": self.s3.region,
-                                 "accessKeyId": self.s3.access_key,
-                                 "secretAccessKey": self.s3.secret_key}},
+                                 "access_key_id": self.s3.access_key,
+                                 "secret_access_key": self.s3.secret_key}},
             "hosts": {"listen": f"{OWNER}:{DIAL_IN_PORTS[name]}", "nomad": self._nomad_settings,
                       "addresses": [f"{OWNER}:{port}" for port in DIAL_IN_PORTS.values()]}}))
         if name != "a":

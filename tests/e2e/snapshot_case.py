@@ -175,7 +175,7 @@ class Bucket(ThreadingHTTPServer):
         self.objects = {}
         self.before = lambda method: None
         self.settings = {"url": f"http://127.0.0.1:{self.server_address[1]}/bucket",
-                         "accessKeyId": "id", "secretAccessKey": "key"}
+                         "access_key_id": "id", "secret_access_key": "key"}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):

@@ -82,9 +82,9 @@ class KbsCase(TeamCase):
         roots.write_bytes(snp.read("root.pem") + tdx.read("root.pem"))
         collateral = [snp.folder / "vcek.der", snp.folder / "chain.pem", snp.folder / "crl.der",
                       tdx.folder / "collateral.json"]
-        kbs = {"enabled": True, "requestsPerMinute": 10000,
-               "simulatedCollateral": list(map(str, collateral))}
-        cls.serve(kbs | ({"simulatedRoot": str(roots)} if cls.allows_simulation else {}))
+        kbs = {"enabled": True, "requests_per_minute": 10000,
+               "simulated_collateral": list(map(str, collateral))}
+        cls.serve(kbs | ({"simulated_root": str(roots)} if cls.allows_simulation else {}))
         cls.claims = {
             tee: json.loads(cls.home.run("cc-verify", "show", each.evidence, "--json"))["claims"]
             for tee, each in cls.platforms.items()}
@@ -270,7 +270,7 @@ class Defaults(KbsCase):
     def test_simulated_evidence_is_refused_then_requests_are_limited_and_it_is_off_unasked(self):
         self.assert_error(self.attest(*self.prepare(EcKey())), 401, "the evidence is refused")
         self.home.close()
-        self.serve({"enabled": True, "requestsPerMinute": 1})
+        self.serve({"enabled": True, "requests_per_minute": 1})
         self.assertEqual([self.auth().status for _ in range(2)], [200, 429])
         self.home.close()
         self.serve({})

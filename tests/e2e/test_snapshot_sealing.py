@@ -126,8 +126,8 @@ class S3(SnapshotCase):
     def prepare(cls, broker):
         cls.s3 = cls.enterClassContext(Seaweed())
         broker.configure(s3={"url": f"{cls.s3.url}/{cls.s3.bucket}", "prefix": "team/one-",
-                             "accessKeyId": cls.s3.access_key,
-                             "secretAccessKey": cls.s3.secret_key})
+                             "access_key_id": cls.s3.access_key,
+                             "secret_access_key": cls.s3.secret_key})
 
     def count_keys(self):
         return self.s3.request("GET", f"/{self.s3.bucket}", query="list-type=2")[1].count(
@@ -152,7 +152,7 @@ class S3(SnapshotCase):
 
 class Settings(SandboxCase):
     def test_bad_ones_stop_the_broker_with_the_cause(self):
-        s3 = {"url": "http://127.0.0.1:1/bucket", "accessKeyId": "id", "secretAccessKey": "hush"}
+        s3 = {"url": "http://127.0.0.1:1/bucket", "access_key_id": "id", "secret_access_key": "hush"}
         self.home.mkdir(mode=0o700)
         self.addCleanup(Path.unlink, self.home / "config.json")
         for section, cause in (({"folder": "relative"}, "absolute"), ({"bucket": "b"}, "bucket"),

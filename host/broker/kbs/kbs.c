@@ -16,16 +16,17 @@ bool cc_kbs_new(const cc_config *config, cc_kbs **out, cc_error *err) {
     int enabled = 0;
     if (section != NULL &&
         !cc_json_unpack(section, "the section kbs of " CC_CONFIG_NAME, err,
-                        "{s?b, s?I, s?s, s?o !}", "enabled", &enabled, "requestsPerMinute",
-                        &kbs->requests_per_minute, "simulatedRoot", &kbs->simulated_root,
-                        "simulatedCollateral", &kbs->collateral)) {
+                        "{s?b, s?I, s?s, s?o !}", "enabled", &enabled, "requests_per_minute",
+                        &kbs->requests_per_minute, "simulated_root", &kbs->simulated_root,
+                        "simulated_collateral", &kbs->collateral)) {
         return false;
     }
     if (kbs->requests_per_minute < 1 ||
         (kbs->collateral != NULL && !cc_is_text_list(kbs->collateral, COLLATERAL_FILES_MAX))) {
         return CC_FAIL(err, CC_ERR_USAGE,
-                       "in the section kbs of " CC_CONFIG_NAME ", requestsPerMinute is at least 1, "
-                       "and simulatedCollateral lists 1 to %d files",
+                       "in the section kbs of " CC_CONFIG_NAME
+                       ", requests_per_minute is at least 1, "
+                       "and simulated_collateral lists 1 to %d files",
                        COLLATERAL_FILES_MAX);
     }
     kbs->enabled = enabled;

@@ -257,7 +257,8 @@ static bool is_plain(const char *text, const char *characters) {
 static bool check_names(const s3_store *s3, cc_error *err) {
     if (!is_plain(s3->key.region, NAME_CHARACTERS) ||
         !is_plain(s3->key.access_key, NAME_CHARACTERS)) {
-        return CC_FAIL(err, CC_ERR_USAGE, "s3.region and s3.accessKeyId take letters, digits, -_.");
+        return CC_FAIL(err, CC_ERR_USAGE,
+                       "s3.region and s3.access_key_id take letters, digits, -_.");
     }
     return (is_plain(s3->prefix, NAME_CHARACTERS "/") && s3->prefix[0] != '/' &&
             strstr(s3->prefix, "./") == NULL && strstr(s3->prefix, "//") == NULL) ||
@@ -271,8 +272,8 @@ static bool configure(s3_store *s3, json_t *settings, cc_error *err) {
     const char *ca_file = NULL;
     s3->key = (cc_sigv4_key){.region = "us-east-1", .service = "s3"};
     if (!cc_json_unpack(settings, "s3", err, "{s:s, s?s, s?s, s:s, s:s, s?s !}", "url", &url,
-                        "region", &s3->key.region, "prefix", &s3->prefix, "accessKeyId",
-                        &s3->key.access_key, "secretAccessKey", &s3->key.secret_key, "caFile",
+                        "region", &s3->key.region, "prefix", &s3->prefix, "access_key_id",
+                        &s3->key.access_key, "secret_access_key", &s3->key.secret_key, "ca_file",
                         &ca_file) ||
         !cc_base_url_parse(url, "s3.url", &s3->bucket, err) || !check_names(s3, err)) {
         return false;
