@@ -65,7 +65,7 @@ static int print_next_steps(const json_t *result) {
                  "Add a user:  cc-sandbox user add NAME && cc-sandbox key create --user NAME\n"
                  "They run:    cc-sandbox login %s%s\n",
                  cc_json_text(result, "config"), cc_json_text(result, "listen"),
-                 cc_json_text(result, "url"), ca[0] == '\0' ? "" : " --ca ca.pem");
+                 cc_json_text(result, "url"), ca[0] == '\0' ? "" : " --ca-file ca.pem");
     if (ca[0] != '\0') {
         (void)printf("Give them their key, and a copy of %s.\n", ca);
     }

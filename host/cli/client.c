@@ -277,10 +277,11 @@ static bool explain_loss(const cc_client *client, CURLcode result, cc_error *err
                        curl_easy_strerror(result), client->home.text);
     }
     if (result == CURLE_PEER_FAILED_VERIFICATION) {
-        return CC_FAIL(err, CC_ERR_UNTRUSTED,
-                       "the certificate of %s is not trusted for that name: log in with --ca, and "
-                       "a name that `cc-broker init` was given",
-                       url);
+        return CC_FAIL(
+            err, CC_ERR_UNTRUSTED,
+            "the certificate of %s is not trusted for that name: log in with --ca-file, and "
+            "a name that `cc-broker init` was given",
+            url);
     }
     return CC_FAIL(err, CC_ERR_UNAVAILABLE,
                    "cannot reach the broker at %s (%s); `cc-sandbox logout` goes back to your own",

@@ -17,7 +17,7 @@
 #define KEY_MAX 256
 
 static const char help[] =
-    "Usage: cc-sandbox login URL [--ca FILE] [--json]\n"
+    "Usage: cc-sandbox login URL [--ca-file FILE] [--json]\n"
     "       cc-sandbox login [--json]\n"
     "       cc-sandbox logout [--json]\n"
     "Makes later commands use a team's broker, with the API key from standard input. Without a\n"
@@ -25,9 +25,9 @@ static const char help[] =
     "To decide approvals too, log in a second time, with an approver key: it is kept beside the\n"
     "other, and used only for what needs a person. Let no agent read this $CC_HOME then.\n"
     "\n"
-    "  --ca FILE  trust this CA, and no other, for the broker (default: the system's CAs)\n"
+    "  --ca-file FILE  trust this CA, and no other, for the broker (default: the system's CAs)\n"
     "\n"
-    "Example: cc-sandbox login https://sandbox.example.com:8443 --ca ca.pem < key.txt\n";
+    "Example: cc-sandbox login https://sandbox.example.com:8443 --ca-file ca.pem < key.txt\n";
 
 static bool is_url(const char *url) {
     static const char *const starts[] = {"https://",

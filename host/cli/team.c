@@ -15,7 +15,7 @@ bool cc_team_parse(int argc, char **argv, const char *letters, cc_team_arguments
     static const struct option known[] = {
         {"tenant", required_argument, NULL, 't'},  {"user", required_argument, NULL, 'u'},
         {"role", required_argument, NULL, 'r'},    {"label", required_argument, NULL, 'l'},
-        {"expires", required_argument, NULL, 'e'}, {"ca", required_argument, NULL, 'c'},
+        {"expires", required_argument, NULL, 'e'}, {"ca-file", required_argument, NULL, 'c'},
         {"sandbox", required_argument, NULL, 's'}, {"state", required_argument, NULL, 'S'},
         {"reason", required_argument, NULL, 'R'},  {"approver", no_argument, NULL, 'a'},
         {"dead", no_argument, NULL, 'd'},          {"private", no_argument, NULL, 'p'},

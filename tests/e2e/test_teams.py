@@ -187,10 +187,10 @@ class SettingUp(TeamCase):
         key = self.home.add_user("default", "lee")
         login = ["login", f"https://127.0.0.1:{self.home.port}/"]
         self.assertIn("not trusted", user.cli(*login, input=key, status=1))
-        self.assertIn("not trusted", user.cli(*login, "--ca", wrong, input=key, status=1))
-        self.assertIn("unknown", user.cli(*login, "--ca", theirs, input="e2b_00", status=1))
+        self.assertIn("not trusted", user.cli(*login, "--ca-file", wrong, input=key, status=1))
+        self.assertIn("unknown", user.cli(*login, "--ca-file", theirs, input="e2b_00", status=1))
         self.assertEqual(list(user.path.iterdir()), [])
-        user.cli(*login, "--ca", theirs, input=key + "\r\n")
+        user.cli(*login, "--ca-file", theirs, input=key + "\r\n")
         self.assertEqual((user.path / "login.json").stat().st_mode & 0o777, 0o600)
         self.assertEqual(json.loads(user.cli("login", "--json"))["name"], "lee")
         self.assertIn("role admin", user.cli("user", "add", "x", status=1))
@@ -233,7 +233,7 @@ class AnotherNetwork(TeamCase):
         self.home.serve()
         self.home.cli("tenant", "add", "research")
         key = self.home.add_user("research", "alice")
-        self.user.cli("login", made["url"], "--ca", made["ca"], input=key)
+        self.user.cli("login", made["url"], "--ca-file", made["ca"], input=key)
         self.user.cli("secret", "set", "TOKEN", "--release", input="hers")
         self.assertEqual(self.user.cli("run", "-i", "--secret", "TOKEN", "--", "sh", "-c",
                                        "cat; echo $TOKEN", input="typed "), "typed hers\n")
