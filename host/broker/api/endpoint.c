@@ -74,11 +74,14 @@ static bool read_settings(cc_endpoint *endpoint, json_t *settings, choices *out,
         out->public_port > UINT16_MAX) {
         return CC_FAIL(err, CC_ERR_USAGE, WHAT ": a limit or a port is out of range");
     }
-    if ((out->certificate == NULL) != (out->key == NULL) || !cc_endpoint_is_name(out->domain) ||
-        (endpoint->names != NULL && !json_is_array(endpoint->names))) {
-        return CC_FAIL(err, CC_ERR_USAGE,
-                       WHAT ": certificate and key go together, names is a list, and domain is a "
-                            "DNS name in lower case");
+    if ((out->certificate == NULL) != (out->key == NULL)) {
+        return CC_FAIL(err, CC_ERR_USAGE, WHAT ": certificate and key go together");
+    }
+    if (!cc_endpoint_is_name(out->domain)) {
+        return CC_FAIL(err, CC_ERR_USAGE, WHAT ": domain is a DNS name in lower case");
+    }
+    if (endpoint->names != NULL && !json_is_array(endpoint->names)) {
+        return CC_FAIL(err, CC_ERR_USAGE, WHAT ": names is a list");
     }
     endpoint->connections_max = (size_t)connections;
     endpoint->address_connections_max = (size_t)for_address;
