@@ -99,6 +99,7 @@ class Policies(TeamCase):
         cli("policy", "set", "-",
             input="\ufeff" + json.dumps(policy, indent=1).replace("\n", "\r\n"))
         self.assertIn("line 2", cli("policy", "set", "-", input='{\n"network": {,}}', status=2))
+        cli("policy", "explain", "--tool", "git/push", status=1)
         self.assertRegex(cli("policy", "explain", "https://A.test/v1/x"),
                          'tenant +allows it by the rule')
         for words in (["POST", "https://a.test/v1"], ["a.test:22"], ["https://a.test/v2"],

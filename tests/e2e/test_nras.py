@@ -31,6 +31,14 @@ class Tokens(NrasCase):
         self.assertTrue(verdict["claims"]["measurements_appraised"])
         self.assert_rejected(self.check_claims("--report-data", "5b" * 32), "binding", NONCE)
 
+    def test_another_kind_may_be_required(self):
+        policy = self.write({"version": 1, "kinds": ["snp"]})
+        self.assert_rejected(self.check_claims("--policy", policy), "policy", "does not take")
+
+    def test_an_event_log_is_not_passed_over(self):
+        self.assert_rejected(self.check_claims("--event-log", self.write(b"log")), "binding",
+                             "no registers")
+
     def test_the_verdict_says_that_it_rests_on_the_given_key_set(self):
         verdict = self.assert_accepted(self.check_claims())
         self.assertIs(verdict["simulated"], False)

@@ -1,11 +1,18 @@
 /* What the end-to-end tests cannot bring about: rules that only real hardware would meet. */
 #include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
 
 #include "attestation/core/policy.h"
+#include "common/channel/resync.h"
+#include "common/handoff.h"
+#include "common/io.h"
+#include "host/broker/launch/launch.h"
 #include "host/broker/launch/verdict.h"
 #include "host/broker/state/launches.h"
+#include "host/broker/telemetry/metrics.h"
 #include "host/launcher/processor.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/common/ends.h"
 
 /* A broker in a new home, and a launch that it has planned. */
 typedef struct {
@@ -18,12 +25,16 @@ typedef struct {
     bool with_table;
 } scene;
 
+static const cc_subject subject = {.tenant = "default", .user = "user", .sandbox = "sandbox"};
+static const uint8_t no_evidence[CC_NONCE_SIZE + 8];
+
 static int set_up(void **state) {
     cc_error err;
     scene *self = *state = calloc(1, sizeof *self);
     cc_path home = {"/tmp/cc-broker-test-XXXXXX"};
     assert_non_null(mkdtemp(home.text));
     ASSERT_OK(cc_config_read(home.text, &self->broker.config, &err));
+    ASSERT_OK(cc_metrics_new(&self->broker.metrics, &err));
     ASSERT_OK(cc_broker_open(&self->broker, &home, &(cc_services_options){.offline = true}, &err));
     return 0;
 }
@@ -128,6 +139,57 @@ static void rtmr0_is_never_learnt_from_a_report(void **state) {
     ASSERT_OK(judge(self, &err));
 }
 
+static void *answer_as_reconnected_guest(void *argument) {
+    end *guest = argument;
+    CC_AUTO(cc_buffer) storage = {0};
+    cc_frame asked;
+    cc_error *err = &guest->err;
+    guest->started =
+        cc_resync_answer(guest->fd, err) &&
+        cc_tls_start(guest->context, guest->fd, CC_NEVER, &guest->tls, err) &&
+        cc_tls_receive(guest->tls, CC_NEVER, &storage, &asked, err) &&
+        cc_tls_send(guest->tls, CC_OPENING_EVIDENCE, CC_BYTES_OF(no_evidence), CC_NEVER, err) &&
+        cc_tls_send(guest->tls, CC_OPENING_READY, (cc_bytes){0}, CC_NEVER, err);
+    return NULL;
+}
+
+static void a_guest_that_reconnects_is_judged_again(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM_TDX);
+    CC_AUTO(end) guest = {0};
+    CC_AUTO(end) broker = {0};
+    CC_AUTO(cc_attestation) attestation = {0};
+    pthread_t thread;
+    ASSERT_OK(cc_tls_guest_context(&guest.context, &err) &&
+              cc_socket_pair(SOCK_STREAM, &broker.fd, &guest.fd, &err));
+    assert_int_equal(pthread_create(&thread, NULL, answer_as_reconnected_guest, &guest), 0);
+    bool rejoined = cc_launch_rejoin(&self->broker, &self->terms, &subject, broker.fd, &broker.tls,
+                                     &attestation, &err);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    ASSERT_FAILS(rejoined, CC_ERR_MALFORMED, "attestation failed");
+}
+
+static bool renew(scene *self, cc_opening_type reply, cc_bytes payload, cc_error *err) {
+    CC_AUTO_CLOSE int near = -1;
+    CC_AUTO_CLOSE int far = -1;
+    CC_AUTO(cc_attestation) attestation = {0};
+    return cc_socket_pair(SOCK_STREAM, &near, &far, err) &&
+           cc_frame_write(far, (uint8_t)reply, payload, CC_NEVER, err) &&
+           cc_launch_renew(&self->broker, &self->terms, &subject, self->answer.exporter, near,
+                           &attestation, err);
+}
+
+static void a_renewal_needs_evidence_that_passes(void **state) {
+    cc_error err;
+    scene *self = *state;
+    launch(self, CC_TEE_SIM_TDX);
+    ASSERT_FAILS(renew(self, CC_OPENING_EVIDENCE, CC_BYTES_OF(no_evidence), &err), CC_ERR_MALFORMED,
+                 "attestation failed");
+    ASSERT_FAILS(renew(self, CC_OPENING_FAILURE, cc_bytes_of_text("busy"), &err),
+                 CC_ERR_UNAVAILABLE, "has no evidence: busy");
+}
+
 /* Trusts a release whose firmware for real TDX is the stand-in. */
 static void add_tdx_release(scene *self) {
     static const char *const names[] = {"kernel", "kernel-sim", "initramfs", "firmware-sim-tdx"};
@@ -185,6 +247,8 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_snp_chain_needs_its_revocation_list, set_up, tear_down),
         cmocka_unit_test_setup_teardown(rtmr0_is_never_learnt_from_a_report, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_guest_that_reconnects_is_judged_again, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_renewal_needs_evidence_that_passes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(real_tdx_expects_every_register, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

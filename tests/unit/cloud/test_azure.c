@@ -192,6 +192,9 @@ static void good_evidence_is_accepted(void **state) {
     assert_accepted(submit(&j, (recipe){.on_tdx = true}));
     assert_string_equal(cc_verdict_kind(j.verdict), "azure-tdx");
     assert_accepted(submit(&j, (recipe){.sha512 = true, .wrapped_signature = true}));
+    cc_error err;
+    ASSERT_OK(cc_policy_require_kind(j.policy, "snp", &err));
+    assert_rejected(submit(&j, (recipe){0}), "policy", "does not take");
 }
 
 static void the_hardware_is_verified_and_judged(void **state) {
@@ -352,7 +355,7 @@ static void other_shapes_are_refused(void **state) {
 static int make_keys(void **state) {
     (void)state;
     cc_error err;
-    ASSERT_OK(cc_sim_snp_open(NULL, CC_SNP_GENOA, &snp, &err));
+    ASSERT_OK(cc_sim_snp_open(getenv("CC_TEST_KEYS"), CC_SNP_GENOA, &snp, &err));
     ASSERT_OK(cc_sim_tdx_open(NULL, &tdx, &err));
     vtpm_key = EVP_RSA_gen(2048);
     other_key = EVP_RSA_gen(2048);

@@ -119,6 +119,9 @@ static void only_a_trusted_root_is_accepted_and_it_is_marked(void **state) {
     assert_accepted(submit(&j, (recipe){0}));
     assert_true(cc_verdict_simulated(j.verdict));
     assert_string_equal(cc_verdict_claim(j.verdict, "module_id"), "i-1");
+    cc_error err;
+    ASSERT_OK(cc_policy_require_kind(j.policy, "snp", &err));
+    assert_rejected(submit(&j, (recipe){0}), "policy", "does not take");
 }
 
 static void the_signer_is_a_certified_module(void **state) {

@@ -149,6 +149,9 @@ static void only_a_trusted_root_is_accepted_and_the_gap_is_named(void **state) {
     assert_true(cc_verdict_simulated(j.verdict));
     assert_true(judge_warned(&j, "measurements were not appraised"));
     assert_string_equal(cc_verdict_claim(j.verdict, "vbios_version"), "96.00.74.00.1A");
+    cc_error err;
+    ASSERT_OK(cc_policy_require_kind(j.policy, "snp", &err));
+    assert_rejected(submit(&j, (recipe){0}), "policy", "does not take");
 }
 
 static void the_signer_is_a_gpus_firmware(void **state) {

@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
 
@@ -6,45 +5,7 @@
 #include "common/handoff.h"
 #include "common/io.h"
 #include "common/text.h"
-#include "tests/unit/unit.h"
-
-/* One end of a connection. */
-typedef struct {
-    SSL_CTX *context;
-    int fd;
-    SSL *tls;
-    bool started;
-    cc_error err;
-} end;
-
-static void end_drop(end *self) {
-    SSL_free(self->tls);
-    SSL_CTX_free(self->context);
-    cc_close(&self->fd);
-}
-
-static void *shake_hands(void *argument) {
-    end *self = argument;
-    self->started = cc_tls_start(self->context, self->fd, CC_NEVER, &self->tls, &self->err);
-    return NULL;
-}
-
-static void connect_ends(end *broker, end *guest) {
-    cc_error err;
-    pthread_t thread;
-    ASSERT_OK(cc_socket_pair(SOCK_STREAM, &broker->fd, &guest->fd, &err));
-    assert_int_equal(pthread_create(&thread, NULL, shake_hands, guest), 0);
-    (void)shake_hands(broker);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-}
-
-static void make_ends(end *broker, end *guest, cc_public_key *ca_key) {
-    cc_error err;
-    CC_AUTO(EVP_PKEY) *ca = NULL;
-    ASSERT_OK(cc_key_generate(&ca, &err) && cc_key_public(ca, ca_key, &err));
-    ASSERT_OK(cc_tls_broker_context(ca, &broker->context, &err));
-    ASSERT_OK(cc_tls_guest_context(&guest->context, &err));
-}
+#include "tests/unit/common/ends.h"
 
 /* The digests are those of docs/channel.md, computed with Python's hashlib. */
 static void the_bindings_are_the_documented_ones(void **state) {
@@ -113,6 +74,26 @@ static void a_broker_cannot_borrow_the_certificate_of_a_ca(void **state) {
     assert_true(SSL_CTX_add1_chain_cert(impostor.context, real_cert));
     connect_ends(&impostor, &guest);
     ASSERT_FAILS(cc_tls_broker_ca(guest.tls, &key, &err), CC_ERR_UNTRUSTED, "not certified");
+}
+
+static void a_broker_must_present_its_ca(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key key;
+    CC_AUTO(end) broker = {0};
+    CC_AUTO(end) guest = {0};
+    make_ends(&broker, &guest, &key);
+    assert_true(SSL_CTX_clear_chain_certs(broker.context));
+    connect_ends(&broker, &guest);
+    ASSERT_FAILS(cc_tls_broker_ca(guest.tls, &key, &err), CC_ERR_UNTRUSTED, "not certified");
+}
+
+static void a_key_of_the_same_size_is_no_ed25519_key(void **state) {
+    (void)state;
+    cc_error err;
+    cc_public_key key;
+    CC_AUTO(EVP_PKEY) *other = EVP_PKEY_Q_keygen(NULL, NULL, "X25519");
+    ASSERT_FAILS(cc_key_public(other, &key, &err), CC_ERR_UNTRUSTED, "Ed25519");
 }
 
 static void a_guest_needs_tls_1_3_and_a_key(void **state) {
@@ -292,6 +273,8 @@ int main(void) {
         cmocka_unit_test(the_bindings_are_the_documented_ones),
         cmocka_unit_test(report_data_is_shared_by_one_connection_alone),
         cmocka_unit_test(a_broker_cannot_borrow_the_certificate_of_a_ca),
+        cmocka_unit_test(a_broker_must_present_its_ca),
+        cmocka_unit_test(a_key_of_the_same_size_is_no_ed25519_key),
         cmocka_unit_test(a_guest_needs_tls_1_3_and_a_key),
         cmocka_unit_test(a_stalled_stream_is_bounded_and_delays_no_other),
     };

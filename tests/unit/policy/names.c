@@ -155,7 +155,7 @@ static void allowing_is_narrow_and_denying_wide(void **state) {
                 cc_path_is_under("/v1/", "/v1/x") &&
                 cc_path_is_under("/r/*/issues", "/r/a/issues/1"));
     assert_false(cc_path_is_under("/v1", "/v10") || cc_path_is_under("/v1", "/V1") ||
-                 cc_path_is_under("/v1/x", "/v1") ||
+                 cc_path_is_under("/v1/x", "/v1\0x") ||
                  cc_path_is_under("/r/*/issues", "/r/a%2fb/issues"));
     static const char *const denied[] = {"/a/keys",      "/A/KEYS/1",   "/a%2fkeys",
                                          "/a/keys.json", "/a;x/keys;y", "/a/;x/keys",

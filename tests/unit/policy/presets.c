@@ -123,6 +123,12 @@ static void every_pushed_ref_is_checked(void **state) {
                  "lacks refs/heads/main");
     ASSERT_FAILS(push(ID " " ID " refs/tags/agent/x", &err), CC_ERR_UNTRUSTED, "lacks");
     ASSERT_FAILS(push(ID " " ID " refs/heads/agent/../main", &err), CC_ERR_UNTRUSTED, "plain list");
+    static const char *const odd[] = {"a..b", "a//b", "a/.b", "a@{1}", "a^b"};
+    for (size_t i = 0; i < CC_COUNT(odd); i++) {
+        char line[128];
+        (void)snprintf(line, sizeof line, ID " " ID " refs/heads/agent/%s", odd[i]);
+        ASSERT_FAILS(push(line, &err), CC_ERR_UNTRUSTED, "plain list");
+    }
     ASSERT_FAILS(push(ID " " ID " HEAD", &err), CC_ERR_UNTRUSTED, "plain list");
     ASSERT_FAILS(push("push-cert", &err), CC_ERR_UNTRUSTED, "signed pushes");
     ASSERT_FAILS(push("", &err), CC_ERR_UNTRUSTED, "plain list");

@@ -235,6 +235,16 @@ static void only_the_operator_widens_a_stand_in_and_nothing_keeps_a_grant(void *
     ASSERT_DENIED("git/push", "{}", "this sandbox's own");
 }
 
+static void a_tool_that_is_denied_outright_is_not_offered(void **state) {
+    cc_error err;
+    const scene *self = *state;
+    CC_AUTO(cc_rights) *rights = NULL;
+    set(self, CC_LAYER_TENANT, "{'tools': {'allow': ['*'], 'deny': ['git/push']}}");
+    ASSERT_OK(cc_rights_load(self->database, &agent, &rights, &err));
+    assert_true(cc_rights_offer_tool(rights, &(cc_tool_use){.name = "git/pull"}));
+    assert_false(cc_rights_offer_tool(rights, &(cc_tool_use){.name = "git/push"}));
+}
+
 static void mistakes_are_named(void **state) {
     (void)state;
     cc_error err;
@@ -262,6 +272,7 @@ static void mistakes_are_named(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_tool_that_is_denied_outright_is_not_offered),
         TEST(tools_are_closed_by_default),
         TEST(paths_are_canonical_and_stay_under_their_roots),
         cmocka_unit_test(constraints_fail_closed),

@@ -39,6 +39,7 @@ typedef struct {
     cc_sim_tdx_publication publication; /* It lasts 30 days. */
     bool debug;
     bool rtmr3_extended;
+    bool posing_as_snp;
 } session;
 
 static void write_collateral(cc_receipt_writer *writer, const cc_buffer *bytes, json_t *digests) {
@@ -61,7 +62,8 @@ static void make_quote(const session *self, cc_buffer *quote) {
     cc_tdx_body body = cc_sim_tdx_default_body();
     body.td_attributes |= self->debug ? CC_TDX_ATTRIBUTE_DEBUG : 0;
     body.rtmr[3][0] = self->rtmr3_extended;
-    ASSERT_OK(cc_binding_of_launch(&trust.broker_key, challenge.launch_id, CC_BINDING_TDX_SIZE,
+    ASSERT_OK(cc_binding_of_launch(&trust.broker_key, challenge.launch_id,
+                                   self->posing_as_snp ? CC_BINDING_SNP_SIZE : CC_BINDING_TDX_SIZE,
                                    body.mr_config_id, &err) &&
               cc_binding_of_connection(exporter, &challenge, &guest_key, body.report_data, &err) &&
               cc_sim_tdx_quote(platform, NULL, &body, quote, &err));
@@ -74,11 +76,11 @@ static void write_boot(cc_receipt_writer *writer, const session *self) {
     CC_AUTO(json_t) *collateral = json_array();
     CC_AUTO(json_t) *roots = json_array();
     json_t *line = NULL;
+    cc_tee tee = self->posing_as_snp ? CC_TEE_SIM : CC_TEE_SIM_TDX;
     make_quote(self, &quote);
     ASSERT_OK(cc_sim_tdx_root(platform, &root, &err) &&
               cc_sim_tdx_collateral(platform, &self->publication, &published, &err) &&
-              cc_receipt_boot_write(&(cc_receipt_boot){.tee = CC_TEE_SIM_TDX, .release = "r"},
-                                    &line, &err) &&
+              cc_receipt_boot_write(&(cc_receipt_boot){.tee = tee, .release = "r"}, &line, &err) &&
               cc_receipt_write(writer, line, &err));
     write_collateral(writer, &root, roots);
     write_collateral(writer, &published, collateral);
@@ -160,6 +162,140 @@ static void the_brokers_signature_does_not_make_evidence_good(void **state) {
                  "rtmr3");
 }
 
+/* The lines of a good receipt between its first and its summary: the sandbox, the boot, its
+ * collateral, its attestation, and one record. */
+static json_t *good_lines(void) {
+    CC_AUTO(cc_receipt_writer) writer = {0};
+    cc_bytes rest;
+    issue(&(session){.at = time(NULL)}, &writer);
+    ASSERT_OK(cc_receipt_open(cc_buffer_bytes(&writer.pending), &trust.broker_key, &rest, &err));
+    json_t *lines = json_array();
+    while (rest.len > 0) {
+        json_t *line = NULL;
+        ASSERT_OK(cc_receipt_read_line(&rest, &line, &err));
+        json_array_append_new(lines, line);
+    }
+    json_array_remove(lines, json_array_size(lines) - 1);
+    json_array_remove(lines, 0);
+    return lines;
+}
+
+static size_t place_of(const json_t *lines, const char *type) {
+    size_t i = 0;
+    while (strcmp(cc_json_text(json_array_get(lines, i), "type"), type) != 0) {
+        assert_true(++i < json_array_size(lines));
+    }
+    return i;
+}
+
+static json_t *line_of(const json_t *lines, const char *type) {
+    return json_array_get(lines, place_of(lines, type));
+}
+
+/* Takes the lines and signs them with the broker's key, under a summary that fits them. Records
+ * without a hash get the right one. */
+static bool check_forged(json_t *taken, const cc_receipt_trust *given) {
+    CC_AUTO(json_t) *lines = taken;
+    CC_AUTO(cc_receipt_writer) writer = {0};
+    CC_AUTO(cc_receipt_summary) summary = {0};
+    CC_AUTO(json_t) *closing = NULL;
+    CC_AUTO(json_t) *report = NULL;
+    ASSERT_OK(cc_receipt_writer_begin(&writer, 1, &err));
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        json_t *line = json_array_get(lines, i);
+        if (json_object_get(line, "record") != NULL) {
+            CC_AUTO(json_t) *record = NULL;
+            ASSERT_OK(
+                cc_receipt_summary_add(&summary, cc_json_text(line, "record"), &record, &err));
+            CC_AUTO(json_t) *hash = json_pack("{s:s}", "hash", summary.hash);
+            json_object_update_missing(line, hash);
+        }
+        ASSERT_OK(cc_receipt_write(&writer, json_incref(line), &err));
+    }
+    ASSERT_OK(cc_receipt_summary_lines(&summary, &closing, &err));
+    ASSERT_OK(cc_receipt_write(&writer, json_incref(json_array_get(closing, 0)), &err) &&
+              cc_receipt_writer_sign(&writer, key, &err));
+    return cc_receipt_check(cc_buffer_bytes(&writer.pending), given, &report, &err);
+}
+
+static void assert_forgery_fails(json_t *lines, const char *text) {
+    ASSERT_FAILS(check_forged(lines, &trust), CC_ERR_UNTRUSTED, text);
+}
+
+static json_t *with_member(const char *type, const char *name, json_t *value) {
+    json_t *lines = good_lines();
+    json_object_set_new(line_of(lines, type), name, value);
+    return lines;
+}
+
+static void the_boot_is_the_one_that_the_evidence_shows(void **state) {
+    (void)state;
+    static const char *const registers[][2] = {
+        {"measurement", "mr_td"}, {"rtmr1", "rtmr1"}, {"rtmr2", "rtmr2"}};
+    static const uint8_t other[CC_REGISTER_SIZE] = {1};
+    ASSERT_OK(check_forged(good_lines(), &trust));
+    for (size_t i = 0; i < CC_COUNT(registers); i++) {
+        assert_forgery_fails(with_member("boot", registers[i][0], cc_json_hex(CC_BYTES_OF(other))),
+                             registers[i][1]);
+    }
+    assert_forgery_fails(with_member("attestation", "collateral", json_pack("[s]", "00")),
+                         "that the receipt lacks");
+    ASSERT_FAILS(check((session){.at = time(NULL), .posing_as_snp = true}, NULL), CC_ERR_UNTRUSTED,
+                 "not from a guest on sim");
+    cc_receipt_trust strict = trust;
+    strict.allow_simulated = false;
+    ASSERT_FAILS(check_forged(good_lines(), &strict), CC_ERR_UNTRUSTED, "--allow-simulated");
+}
+
+static void no_boot_or_evidence_counts_twice(void **state) {
+    (void)state;
+    json_t *lines = good_lines();
+    json_array_insert(lines, place_of(lines, "event"), line_of(lines, "boot"));
+    assert_forgery_fails(lines, "is there twice");
+    lines = good_lines();
+    json_t *again = json_copy(line_of(lines, "attestation"));
+    json_object_set_new(again, "occasion", json_string("renewal"));
+    json_array_insert_new(lines, place_of(lines, "event"), again);
+    assert_forgery_fails(lines, "this evidence is there twice");
+}
+
+/* Adds a second record, which differs from the first by `changes`. */
+static json_t *with_record(json_t *changes) {
+    json_t *lines = good_lines();
+    CC_AUTO(json_t) *record = json_loads(cc_json_text(line_of(lines, "event"), "record"), 0, NULL);
+    json_object_set_new(record, "event_id", json_integer(2));
+    json_object_update_new(record, changes);
+    CC_AUTO_FREE char *text = json_dumps(record, JSON_COMPACT);
+    json_array_append_new(lines, json_pack("{s:s, s:s}", "type", "event", "record", text));
+    return lines;
+}
+
+static void the_records_are_one_sandboxs_and_in_order(void **state) {
+    (void)state;
+    ASSERT_OK(check_forged(with_record(json_object()), &trust));
+    assert_forgery_fails(with_record(json_pack("{s:s}", "sandbox", "x")), "another sandbox");
+    assert_forgery_fails(with_record(json_pack("{s:s}", "tenant_id", "x")), "or tenant");
+    assert_forgery_fails(with_record(json_pack("{s:i}", "event_id", 1)), "chain breaks");
+    assert_forgery_fails(with_record(json_pack("{s:i}", "ends", 7)), "no action");
+    assert_forgery_fails(with_member("event", "hash", json_string("00")), "chain breaks");
+    json_t *lines = good_lines();
+    json_array_append_new(lines, json_pack("{s:s, s:s}", "type", "secret", "name", "UNUSED"));
+    assert_forgery_fails(lines, "do not follow");
+}
+
+static void the_records_and_the_boots_account_for_each_other(void **state) {
+    (void)state;
+    assert_forgery_fails(with_record(json_pack("{s:s}", "detail", "launch 1")), "is missing");
+    assert_forgery_fails(with_record(json_pack("{s:s}", "tool", "guest.verdict")),
+                         "other evidence");
+    json_t *lines = with_record(json_pack("{s:s}", "policy_decision", "deny"));
+    json_array_remove(lines, place_of(lines, "event"));
+    CC_AUTO(json_t) *unattested =
+        json_pack("[O, O]", line_of(lines, "sandbox"), line_of(lines, "event"));
+    assert_forgery_fails(lines, "another session's");
+    assert_forgery_fails(CC_MOVE(unattested), "holds no evidence");
+}
+
 static void no_byte_can_change(void **state) {
     (void)state;
     CC_AUTO(cc_receipt_writer) writer = {0};
@@ -226,6 +362,10 @@ int main(void) {
         cmocka_unit_test(it_verifies_after_its_collateral_has_expired),
         cmocka_unit_test(collateral_may_be_as_far_ahead_as_a_broker_takes_it),
         cmocka_unit_test(the_brokers_signature_does_not_make_evidence_good),
+        cmocka_unit_test(the_boot_is_the_one_that_the_evidence_shows),
+        cmocka_unit_test(no_boot_or_evidence_counts_twice),
+        cmocka_unit_test(the_records_are_one_sandboxs_and_in_order),
+        cmocka_unit_test(the_records_and_the_boots_account_for_each_other),
         cmocka_unit_test(no_byte_can_change),
         cmocka_unit_test(refused_attempts_do_not_count_in_the_summary),
     };

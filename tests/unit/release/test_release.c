@@ -133,7 +133,7 @@ static void names_the_release_and_shape_of_an_snp_guest(void **state) {
     CC_AUTO(cc_sim_snp) *sim = NULL;
     CC_AUTO(cc_buffer) evidence = {0};
     CC_AUTO(cc_buffer) root = {0};
-    ASSERT_OK(cc_sim_snp_open(NULL, CC_SNP_MILAN, &sim, &err));
+    ASSERT_OK(cc_sim_snp_open(getenv("CC_TEST_KEYS"), CC_SNP_MILAN, &sim, &err));
     ASSERT_OK(cc_release_measure(f->release, CC_TEE_SIM, 3, &registers, &err));
     cc_snp_report report = cc_sim_snp_report(sim);
     memcpy(report.measurement, registers.measurement, CC_REGISTER_SIZE);

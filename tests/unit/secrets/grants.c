@@ -131,6 +131,8 @@ static void versions_rotate_pin_and_are_revoked(void **state) {
     apply(self, cc_store_update, JSON({"value" : "two"}));
     assert_string_equal(use(self, &latest), "two");
     assert_string_equal(use(self, &pinned), "one");
+    cc_subject early = sandbox("early", "alice");
+    ASSERT_FAILS(start(self, &early, JSON(["KEY@3"]), &err), CC_ERR_UNTRUSTED, "no version 3");
 
     apply(self, cc_store_revoke, JSON({"version" : 2}));
     assert_refused(self, &latest, "version 2 of the secret KEY was revoked");

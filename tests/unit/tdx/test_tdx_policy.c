@@ -13,6 +13,13 @@ static void debug_and_profiling_are_refused(void **state) {
     expect_accept(f);
 }
 
+static void another_kind_may_be_required(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    ASSERT_OK(cc_policy_require_kind(f->policy, "snp", &err));
+    expect_reject(f, "policy", CC_CHECK_KIND, "does not take");
+}
+
 static void migration_is_refused(void **state) {
     fixture *f = *state;
     f->body.td_attributes |= CC_TDX_ATTRIBUTE_MIGRATABLE;
@@ -150,6 +157,7 @@ static void a_waiver_covers_only_a_known_old_tcb(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TDX_TEST(debug_and_profiling_are_refused),
+        TDX_TEST(another_kind_may_be_required),
         TDX_TEST(migration_is_refused),
         TDX_TEST(other_attributes_warn_unless_the_policy_rules),
         TDX_TEST(a_service_td_can_be_refused),

@@ -1,4 +1,7 @@
 /* Chains, revocation, signed collateral, and what a warm cache may not change. */
+#include <endian.h>
+#include <openssl/pem.h>
+
 #include "attestation/simulator/sim_tdx_pki.h"
 #include "tests/unit/tdx/fixture.h"
 
@@ -129,6 +132,71 @@ static void only_a_pck_ca_issues_pck_certificates(void **state) {
     expect_reject(f, "chain", CC_CHECK_CHAIN, "from \"Simulated Other CA\"");
 }
 
+/* Gives the quote another chain, which no signature covers. It is the end of three nested parts. */
+static void use_chain(fixture *f, X509 *const *certs) {
+    cc_error err;
+    cc_tdx_quote quote;
+    keep_quote(f);
+    ASSERT_OK(cc_tdx_quote_parse(cc_buffer_bytes(&f->quote), &quote, &err));
+    const size_t parts[] = {(size_t)(quote.signature.data - f->quote.data),
+                            (size_t)(quote.qe_report.data - f->quote.data),
+                            (size_t)(quote.pck_chain.data - f->quote.data)};
+    f->quote.len = parts[2];
+    for (; *certs != NULL; certs++) {
+        ASSERT_OK(cc_sim_cert_pem(*certs, &f->quote, &err));
+    }
+    for (size_t i = 0; i < CC_COUNT(parts); i++) {
+        uint32_t size = htole32((uint32_t)(f->quote.len - parts[i]));
+        memcpy(f->quote.data + parts[i] - sizeof size, &size, sizeof size);
+    }
+}
+
+static void the_quotes_chain_is_a_pck_its_ca_and_the_root(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    const cc_sim_identity *ids = f->sim->identities;
+    X509 *ca = ids[CC_SIM_TDX_PLATFORM_CA].cert;
+    X509 *root = ids[CC_SIM_TDX_ROOT].cert;
+    CC_AUTO(cc_buffer) pem = {0};
+    ASSERT_OK(cc_sim_tdx_pck_chain(f->sim, &f->platform, &pem, &err));
+    CC_AUTO(BIO) *text = BIO_new_mem_buf(pem.data, (int)pem.len);
+    CC_AUTO(X509) *pck = PEM_read_bio_X509(text, NULL, NULL, NULL);
+    use_chain(f, (X509 *[]){pck, ca, root, NULL});
+    expect_accept(f);
+    use_chain(f, (X509 *[]){pck, ca, NULL});
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "must hold 3");
+    use_chain(f, (X509 *[]){pck, ca, root, ids[CC_SIM_TDX_TCB_SIGNER].cert, NULL});
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "must hold 3");
+
+    assert_true(X509_set_subject_name(pck, X509_get_subject_name(ids[CC_SIM_TDX_TCB_SIGNER].cert)));
+    assert_true(X509_sign(pck, ids[CC_SIM_TDX_PLATFORM_CA].key, EVP_sha256()) > 0);
+    use_chain(f, (X509 *[]){pck, ca, root, NULL});
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "expected a PCK certificate");
+
+    assert_true(X509_set_issuer_name(pck, X509_get_subject_name(root)));
+    assert_true(X509_sign(pck, ids[CC_SIM_TDX_ROOT].key, EVP_sha256()) > 0);
+    use_chain(f, (X509 *[]){pck, ca, root, NULL});
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "found 2");
+}
+
+static void the_qe_identity_may_have_a_revoked_signer_of_its_own(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    keep_quote(f);
+    keep_collateral(f);
+    cc_sim_identity *signer = &f->sim->identities[CC_SIM_TDX_TCB_SIGNER];
+    cc_sim_identity_drop(signer);
+    cc_sim_cert_spec spec = {"Simulated SGX TCB Signing", .serial = 9};
+    ASSERT_OK(cc_sim_identity_new(&f->sim->identities[CC_SIM_TDX_ROOT], &spec, CC_SIM_P256, signer,
+                                  &err));
+    set_collateral(f, "enclaveIdentity", published(f->sim, &f->publication, "enclaveIdentity"));
+    set_collateral(f, "secondChain", published(f->sim, &f->publication, "signingChain"));
+    expect_accept(f);
+    f->publication.revoke_tcb_signer = true;
+    set_collateral(f, "rootCrl", published(f->sim, &f->publication, "rootCrl"));
+    expect_reject(f, "chain", CC_CHECK_REVOCATION, "TCB Signing");
+}
+
 static void each_piece_of_collateral_is_needed(void **state) {
     fixture *f = *state;
     static const char *const rows[][3] = {
@@ -166,6 +234,40 @@ static void documents_are_signed_byte_for_byte(void **state) {
         edit_document(f, documents[i], "\"version\":", "\"version\": ");
         expect_reject(f, "signature", CC_CHECK_COLLATERAL, "reformatted");
     }
+}
+
+static void a_module_that_intel_lists_for_debugging_is_refused(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    static const char zero[] = "\"attributes\":\"00";
+    CC_AUTO(json_t) *member = published(f->sim, &f->publication, "tcbInfo");
+    const char *start = strchr(json_string_value(member), ':') + 1;
+    CC_AUTO_FREE char *body = strndup(start, (size_t)(strstr(start, ",\"signature\"") - start));
+    for (char *at = body; (at = strstr(at, zero)) != NULL;) {
+        at[strlen(zero) - 1] = '1';
+    }
+    CC_AUTO(cc_buffer) signature = {0};
+    ASSERT_OK(cc_sim_sign(f->sim->identities[CC_SIM_TDX_TCB_SIGNER].key, cc_bytes_of_text(body),
+                          &signature, &err));
+    CC_AUTO(json_t) *hex = cc_json_hex(cc_buffer_bytes(&signature));
+    keep_collateral(f);
+    set_collateral(
+        f, "tcbInfo",
+        json_sprintf("{\"tcbInfo\":%s,\"signature\":\"%s\"}", body, json_string_value(hex)));
+    expect_reject(f, "tcb", CC_CHECK_TCB, "SEAMATTRIBUTES");
+}
+
+static void the_signers_certificate_is_validated_like_any_other(void **state) {
+    fixture *f = *state;
+    cc_error err;
+    cc_sim_extension unknown = {"1.2.3.4", cc_bytes_of_text("x"), true};
+    cc_sim_cert_spec spec = {"Simulated SGX TCB Signing", 9, .extensions = &unknown,
+                             .extension_count = 1};
+    cc_sim_identity *signer = &f->sim->identities[CC_SIM_TDX_TCB_SIGNER];
+    cc_sim_identity_drop(signer);
+    ASSERT_OK(cc_sim_identity_new(&f->sim->identities[CC_SIM_TDX_ROOT], &spec, CC_SIM_P256, signer,
+                                  &err));
+    expect_reject(f, "chain", CC_CHECK_CHAIN, "critical extension");
 }
 
 static void documents_about_something_else_do_not_apply(void **state) {
@@ -285,8 +387,12 @@ int main(void) {
         TDX_TEST(another_trusted_root_cannot_vouch),
         TDX_TEST(only_the_tcb_signer_signs_documents),
         TDX_TEST(only_a_pck_ca_issues_pck_certificates),
+        TDX_TEST(the_quotes_chain_is_a_pck_its_ca_and_the_root),
+        TDX_TEST(the_qe_identity_may_have_a_revoked_signer_of_its_own),
         TDX_TEST(each_piece_of_collateral_is_needed),
         TDX_TEST(documents_are_signed_byte_for_byte),
+        TDX_TEST(a_module_that_intel_lists_for_debugging_is_refused),
+        TDX_TEST(the_signers_certificate_is_validated_like_any_other),
         TDX_TEST(documents_about_something_else_do_not_apply),
         TDX_TEST(the_highest_current_evaluation_counts),
         TDX_TEST(a_crowd_of_documents_is_refused),

@@ -200,11 +200,11 @@ static void root_with_a_wrong_signature_of_its_own(void **state) {
     assert_refused("wrong signature of its own");
 }
 
-static bool takes_rsa_exponent(int top_bit) {
+static bool takes_rsa_key(int modulus_bits, uint64_t exponent, int top_bit) {
     CC_AUTO(BIGNUM) *n = BN_new();
     CC_AUTO(BIGNUM) *e = BN_new();
-    assert_true(BN_set_bit(n, 2047) && BN_set_bit(n, 0) && BN_set_bit(e, top_bit) &&
-                BN_set_bit(e, 0));
+    assert_true(BN_set_bit(n, modulus_bits - 1) && BN_set_bit(n, 0) && BN_set_word(e, exponent));
+    assert_true(top_bit == 0 || BN_set_bit(e, top_bit));
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
     assert_true(OSSL_PARAM_BLD_push_BN(builder, "n", n) && OSSL_PARAM_BLD_push_BN(builder, "e", e));
     OSSL_PARAM *params = OSSL_PARAM_BLD_to_param(builder);
@@ -219,12 +219,42 @@ static bool takes_rsa_exponent(int top_bit) {
     return add(t.appraisal.pool, cert)->key != NULL;
 }
 
-static void rsa_exponents(void **state) {
+static void rsa_keys(void **state) {
     (void)state;
     issue();
-    assert_true(takes_rsa_exponent(63));
-    assert_false(takes_rsa_exponent(64));
-    assert_false(takes_rsa_exponent(0));
+    assert_true(takes_rsa_key(2048, 1, 63));
+    assert_false(takes_rsa_key(2048, 1, 64));
+    assert_false(takes_rsa_key(2048, 1, 0));
+    assert_false(takes_rsa_key(2048, 65536, 0));
+    assert_false(takes_rsa_key(2047, 65537, 0));
+    assert_false(takes_rsa_key(16384, 65537, 0));
+}
+
+static void damaged_extension(void **state) {
+    (void)state;
+    t.specs[LEAF].extensions = &(cc_sim_extension){"2.5.29.37", cc_bytes_of_text("x"), false};
+    t.specs[LEAF].extension_count = 1;
+    issue();
+    assert_refused("damaged extension");
+}
+
+static void unsupported_key(void **state) {
+    (void)state;
+    issue();
+    CC_AUTO(EVP_PKEY) *key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-224");
+    X509_free(CC_MOVE(t.ids[LEAF].cert));
+    ASSERT_OK(cc_sim_cert_issue(&t.ids[CA], &t.specs[LEAF], key, &t.ids[LEAF].cert, &err));
+    assert_refused("unsupported key");
+}
+
+static void issuer_whose_key_may_sign_but_is_no_ca(void **state) {
+    (void)state;
+    t.specs[CA].ca = false;
+    issue();
+    X509 *ca = t.ids[CA].cert;
+    X509_EXTENSION_free(X509_delete_ext(ca, X509_get_ext_by_NID(ca, NID_key_usage, -1)));
+    assert_true(X509_sign(ca, t.ids[ROOT].key, EVP_sha256()) > 0);
+    assert_refused("ca is not allowed to issue");
 }
 
 static void weak_digest(void **state) {
@@ -280,6 +310,19 @@ static void vcek_issued_by_the_asvk(void **state) {
     leaf.vlek = false;
     assert_outcome(cc_snp_verify_chain(&t.appraisal, &leaf, &chain, &err), "chain",
                    "must be issued by SEV-Milan");
+}
+
+static void vcek_issued_by_a_root_named_as_an_ask(void **state) {
+    (void)state;
+    t.specs[CA].common_name = "SEV-Milan";
+    issue();
+    X509_free(CC_MOVE(t.ids[CA].cert));
+    ASSERT_OK(cc_sim_cert_issue(NULL, &t.specs[CA], t.ids[CA].key, &t.ids[CA].cert, &err));
+    (void)add(t.roots, t.ids[CA].cert);
+    cc_snp_leaf leaf = {add(t.appraisal.pool, t.ids[LEAF].cert), CC_SNP_MILAN, .vlek = false};
+    cc_chain chain;
+    assert_outcome(cc_snp_verify_chain(&t.appraisal, &leaf, &chain, &err), "chain",
+                   "right under ARK-Milan");
 }
 
 static void add_crl(const cc_sim_identity *issuer, cc_sim_crl_spec spec) {
@@ -414,7 +457,10 @@ int main(void) {
         TEST(weak_digest),
         TEST(policy_constraints),
         TEST(root_with_a_wrong_signature_of_its_own),
-        TEST(rsa_exponents),
+        TEST(rsa_keys),
+        TEST(damaged_extension),
+        TEST(unsupported_key),
+        TEST(issuer_whose_key_may_sign_but_is_no_ca),
         TEST(expired_crl_still_revokes),
         TEST(crowd_of_crls),
         TEST(delta_crl),
@@ -422,6 +468,7 @@ int main(void) {
         TEST(path_among_namesakes),
         TEST(crowd_of_issuers_that_certify_each_other),
         TEST(vcek_issued_by_the_asvk),
+        TEST(vcek_issued_by_a_root_named_as_an_ask),
         TEST(crls_from_worst_to_best_to_revoking),
         TEST(crl_of_limited_scope),
         TEST(crl_by_a_key_that_may_not_sign_one),

@@ -280,6 +280,31 @@ static void false_leaf_beside_the_real_one(void **state) {
     ASSERT_OK(verify_report());
 }
 
+static void false_leaf_after_the_real_one(void **state) {
+    (void)state;
+    CC_AUTO(cc_buffer) forged = {0};
+    give_chain();
+    ASSERT_OK(cc_sim_snp_leaf(t.sim, &t.report, &forged, &err));
+    forged.data[forged.len - 1] ^= 1;
+    give(&forged);
+    ASSERT_OK(verify_bare_report());
+}
+
+static void changed_body_signature_or_padding(void **state) {
+    (void)state;
+    /* The report data, r, the padding of r and of s, and the bytes after the signature. */
+    static const size_t places[] = {0x50, 0x2A0, 0x2A0 + 48, 0x2E8 + 48, 0x330};
+    CC_AUTO(cc_buffer) report = {0};
+    give_chain();
+    ASSERT_OK(cc_sim_snp_sign(t.sim, &t.report, &report, &err));
+    for (size_t i = 0; i < CC_COUNT(places); i++) {
+        ASSERT_OK(verify(&report));
+        report.data[places[i]] ^= 1;
+        ASSERT_REJECTS(verify(&report), "signature", CC_CHECK_SIGNATURE, "was changed");
+        report.data[places[i]] ^= 1;
+    }
+}
+
 static void debug_and_migration(void **state) {
     (void)state;
     t.report.policy |= CC_SNP_POLICY_DEBUG | CC_SNP_POLICY_MIGRATION;
@@ -454,7 +479,7 @@ static void many_threads_share_one_verifier(void **state) {
 
 int main(void) {
     for (cc_snp_product product = 0; product < CC_SNP_PRODUCT_COUNT; product++) {
-        ASSERT_OK(cc_sim_snp_open(NULL, product, &sims[product], &err));
+        ASSERT_OK(cc_sim_snp_open(getenv("CC_TEST_KEYS"), product, &sims[product], &err));
     }
     const struct CMUnitTest tests[] = {
         TEST(every_product_passes_every_floor),
@@ -470,6 +495,8 @@ int main(void) {
         TEST(crl_that_the_policy_requires),
         TEST(known_platform_still_expires_and_is_revoked),
         TEST(false_leaf_beside_the_real_one),
+        TEST(false_leaf_after_the_real_one),
+        TEST(changed_body_signature_or_padding),
         TEST(debug_and_migration),
         TEST(vmpl),
         TEST(floors_hold_for_each_of_the_four_tcbs),
