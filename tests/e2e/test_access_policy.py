@@ -31,6 +31,8 @@ class Policies(TeamCase):
                          [{"host": "10.0.0.0/8", "ports": [5432]},
                           {"host": "b.test", "ports": [80, 443]}])
         self.assertEqual(self.request("GET", "/policies/users/a", key=member).status, 403)
+        self.assertEqual(self.request("POST", "/policies/explain",
+                                      {"target": "a.test", "user": "a"}, member).status, 403)
         self.assertEqual(self.request("GET", "/policies/users/a", key=self.key).status, 404)
         events = self.request("GET", "/audit?tool=policy.set", key=admin).json["events"]
         self.assertEqual(len(events), 7)

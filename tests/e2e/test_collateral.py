@@ -193,6 +193,18 @@ class KdsTest(EachService, ServiceTest):
     def revoked(self):
         return Snp(revoked=True)
 
+    def test_a_forged_chain_is_not_cached(self):
+        def with_another_signature(reply):
+            body = bytearray(reply.body)
+            at = body.rindex(b"\n", 0, body.index(b"\n-----END")) - 1
+            body[at] = b"AB"[body[at] == ord("A")]
+            return replace(reply, body=bytes(body))
+
+        self.service.fail("cert_chain", with_another_signature, times=1)
+        self.assertEqual(self.verify(REJECTED)["reason"], "chain")
+        self.assertEqual(self.replies("cert_chain"), [])
+        self.verify(ACCEPTED)
+
     def test_turin_has_a_short_id_and_an_fmc(self):
         self.platform = Snp("Turin")
         self.platform.publish(self.service)

@@ -115,6 +115,9 @@ class Firmware(ReleaseTest):
             with self.subTest(why):
                 self.fails(self.measure("snp", firmware=firmware), 1, "would not verify the kernel")
 
+    def test_snp_firmware_under_tdx(self):
+        self.fails(self.measure("tdx", firmware=self.read("firmware-sim-snp")), 1, "AmdSev")
+
     def test_tdx_firmware_whose_code_is_not_measured(self):
         good = self.read("firmware-sim-tdx")
         code = METADATA + 16

@@ -239,6 +239,23 @@ static void real_tdx_expects_every_register(void **state) {
     assert_false(cc_policy_takes_kind(expected->policy, "azure-tdx"));
 }
 
+static void a_changed_or_retired_release_is_not_trusted(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_database *database = self->broker.state.database;
+    CC_AUTO(cc_trusted_release) trusted = {0};
+    add_tdx_release(self);
+    ASSERT_OK(cc_database_run(database, "UPDATE releases SET manifest_sha256 = '00'", json_array(),
+                              NULL, &err));
+    ASSERT_FAILS(cc_releases_open(database, "real", &trusted, &err), CC_ERR_UNTRUSTED, "changed");
+    ASSERT_OK(cc_releases_check_not_retired(database, "real", &err) &&
+              cc_releases_retire(database, "real", &err));
+    ASSERT_FAILS(cc_releases_open(database, "real", &trusted, &err), CC_ERR_UNTRUSTED,
+                 "is retired");
+    ASSERT_FAILS(cc_releases_check_not_retired(database, "real", &err), CC_ERR_UNTRUSTED,
+                 "retired");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_launch_goes_to_one_guest, set_up, tear_down),
@@ -249,6 +266,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(rtmr0_is_never_learnt_from_a_report, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_guest_that_reconnects_is_judged_again, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_renewal_needs_evidence_that_passes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_changed_or_retired_release_is_not_trusted, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(real_tdx_expects_every_register, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

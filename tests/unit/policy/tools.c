@@ -106,6 +106,8 @@ static void constraints_fail_closed(void **state) {
         {"{'a': {'min': 1, 'max': 5}}", "{'a': [1, 5]}", "Y"},
         {"{'a': {'min': 1, 'max': 5}}", "{'a': [0, 5.5]}", "-"},
         {"{'a': {'max': 5}}", "{'a': '9'}", "?"},
+        {"{'a': {'min': 5}}", "{'a': '9'}", "?"},
+        {"{'a': {'under': ['/w']}}", "{'a': '/x/f'}", "-"},
         {"{'a': {'max': 5}}", "{}", "?"},
         {"{'a': {'max': 5}, 'b': {'max': 5}}", "{'a': 1, 'b': 9}", "?"},
         {"{'a': {'max': 5, 'optional': true}, 'b': {'max': 5}}", "{'b': 1}", "Y"},
@@ -129,6 +131,27 @@ static void constraints_fail_closed(void **state) {
         work = 8;
         ASSERT_FAILS(cc_constraints_judge(constraints, arguments, &work, &verdict, &err),
                      CC_ERR_LIMIT, "too large");
+    }
+}
+
+static void arguments_too_large_to_judge_are_refused(void **state) {
+    cc_error err;
+    const scene *self = *state;
+    static const char *const lists[] = {"'allow': ['*'], 'deny'", "'allow'"};
+    CC_AUTO(json_t) *arguments = json_pack("{s:o}", "a", json_sprintf("%01000000d", 0));
+    for (size_t i = 0; i < CC_COUNT(lists); i++) {
+        char text[256];
+        (void)snprintf(
+            text, sizeof text,
+            "{'tools': {%s: [{'tool': 'a/b', 'arguments': {'a': {'like': ['%0100d']}}}]}}",
+            lists[i], 1);
+        set(self, CC_LAYER_TENANT, text);
+        CC_AUTO(cc_rights) *rights = NULL;
+        CC_AUTO(cc_tool_terms) terms = {0};
+        ASSERT_OK(cc_rights_load(self->database, &agent, &rights, &err));
+        ASSERT_FAILS(
+            cc_rights_check_tool(rights, &(cc_tool_use){"a/b", NULL, arguments}, &terms, &err),
+            CC_ERR_LIMIT, "too large");
     }
 }
 
@@ -272,6 +295,7 @@ static void mistakes_are_named(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(arguments_too_large_to_judge_are_refused),
         TEST(a_tool_that_is_denied_outright_is_not_offered),
         TEST(tools_are_closed_by_default),
         TEST(paths_are_canonical_and_stay_under_their_roots),

@@ -281,6 +281,68 @@ static void saved_state_with_a_released_value_goes_only_where_the_value_may(void
     ASSERT_FAILS(cc_secrets_restore(broker, &child, &err), CC_ERR_UNTRUSTED, "version 1");
 }
 
+static void a_secret_is_judged_when_granted_and_again_when_delivered(void **state) {
+    cc_error err;
+    scene *self = *state;
+    const cc_broker *broker = &self->broker;
+    cc_subject alice = sandbox("alice", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {"mode" : "release"}}));
+    ASSERT_OK(start(self, &alice, JSON([]), &err));
+    ASSERT_FAILS(cc_secrets_grant(broker, &alice, parse(self, JSON(["KEY@2"])), &err),
+                 CC_ERR_UNTRUSTED, "no version 2");
+    apply(self, cc_store_update, JSON({"cc" : {"demands" : {"tees" : ["tdx"]}}}));
+    ASSERT_FAILS(start(self, &alice, JSON(["KEY"]), &err), CC_ERR_UNTRUSTED, "not for this guest");
+}
+
+static void a_secret_for_the_kbs_goes_to_no_sandbox(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject alice = sandbox("alice", "alice");
+    static const uint8_t some[48] = {1};
+    json_t *hex = keep(self, cc_json_hex(CC_BYTES_OF(some)));
+    json_t *body = json_pack("{s:s, s:s, s:{s:s, s:{s:[O], s:[O]}}}", "name", "KEY", "value", "v",
+                             "cc", "mode", "kbs", "kbs", "measurements", hex, "chips", hex);
+    CC_AUTO(json_t) *description = NULL;
+    ASSERT_OK(cc_store_create(&self->alice, keep(self, body), &description, &err));
+    ASSERT_FAILS(start(self, &alice, JSON(["KEY"]), &err), CC_ERR_UNTRUSTED, "for the KBS");
+}
+
+static void a_value_goes_only_where_and_as_it_is_bound(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject alice = sandbox("alice", "alice");
+    cc_subject pinned = sandbox("pinned", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "two\nlines", "cc" : {}}));
+    apply(self, cc_store_update, JSON({"value" : "v", "cc" : {"hosts" : ["api.test"]}}));
+    ASSERT_OK(start(self, &pinned, JSON(["KEY@1"]), &err));
+    assert_refused(self, &pinned, "line break");
+
+    CC_AUTO(cc_grants) *grants = NULL;
+    ASSERT_OK(start(self, &alice, JSON(["KEY"]), &err) &&
+              cc_grants_load(&self->broker, &alice, &grants, &err));
+    const cc_binding *binding = cc_grants_bound(grants, HOST, 443, 0);
+    const char *value = NULL;
+    cc_use to = {"other.test", 443, "GET", "/", false};
+    ASSERT_FAILS(cc_grants_use(grants, binding, &to, &value, &err), CC_ERR_UNTRUSTED, "not bound");
+    to = (cc_use){HOST, 0, "GET", "/", false};
+    ASSERT_FAILS(cc_grants_use(grants, binding, &to, &value, &err), CC_ERR_UNTRUSTED, "not bound");
+    to.port = 443;
+    CC_AUTO(json_t) *headers = NULL;
+    ASSERT_FAILS(cc_grants_sign(grants, binding, &to, &(cc_sigv4_request){0}, &headers, &err),
+                 CC_ERR_UNTRUSTED, "is not for signing");
+}
+
+static void a_released_value_is_charged_to_its_budget(void **state) {
+    cc_error err;
+    scene *self = *state;
+    cc_subject first = sandbox("first", "alice");
+    cc_subject second = sandbox("second", "alice");
+    create(self, JSON({"name" : "KEY", "value" : "v", "cc" : {"mode" : "release"}}));
+    apply(self, cc_store_update, JSON({"cc" : {"budget" : {"requests" : 1}}}));
+    ASSERT_OK(start(self, &first, JSON(["KEY"]), &err));
+    ASSERT_FAILS(start(self, &second, JSON(["KEY"]), &err), CC_ERR_LIMIT, "budget of 1");
+}
+
 static void a_deleted_secret_guards_its_host_until_the_last_holder_ends(void **state) {
     cc_error err;
     scene *self = *state;
@@ -316,7 +378,9 @@ static void editing_the_database_widens_nothing(void **state) {
     run_sql(self, "UPDATE secret_records SET owner = 'bob'");
     ASSERT_FAILS(start(self, &bob, JSON(["KEY"]), &err), CC_ERR_UNTRUSTED, "it was changed");
     run_sql(self, "DELETE FROM secret_records");
-    assert_refused(self, &alice, "it was changed");
+    CC_AUTO(cc_grants) *grants = NULL;
+    ASSERT_FAILS(cc_grants_load(&self->broker, &alice, &grants, &err), CC_ERR_UNTRUSTED,
+                 "it was changed");
 }
 
 static void a_command_is_scrubbed_of_all_that_its_user_owns(void **state) {
@@ -359,6 +423,10 @@ int main(void) {
         TEST(a_budget_is_shared_by_all_or_by_a_lineage),
         TEST(shares_and_demands_are_judged_at_each_use),
         TEST(saved_state_with_a_released_value_goes_only_where_the_value_may),
+        TEST(a_secret_is_judged_when_granted_and_again_when_delivered),
+        TEST(a_secret_for_the_kbs_goes_to_no_sandbox),
+        TEST(a_value_goes_only_where_and_as_it_is_bound),
+        TEST(a_released_value_is_charged_to_its_budget),
         TEST(a_deleted_secret_guards_its_host_until_the_last_holder_ends),
         TEST(editing_the_database_widens_nothing),
         TEST(a_command_is_scrubbed_of_all_that_its_user_owns),
