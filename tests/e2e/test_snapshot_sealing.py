@@ -152,7 +152,8 @@ class S3(SnapshotCase):
 
 class Settings(SandboxCase):
     def test_bad_ones_stop_the_broker_with_the_cause(self):
-        s3 = {"url": "http://127.0.0.1:1/bucket", "access_key_id": "id", "secret_access_key": "hush"}
+        s3 = {"url": "http://127.0.0.1:1/bucket", "access_key_id": "id",
+              "secret_access_key": "hush"}
         self.home.mkdir(mode=0o700)
         self.addCleanup(Path.unlink, self.home / "config.json")
         for section, cause in (({"folder": "relative"}, "absolute"), ({"bucket": "b"}, "bucket"),
