@@ -55,7 +55,11 @@ class Stored(TeamCase):
         self.home.serve("--listen", "127.0.0.1:0")
         for route, reply in expected["replies"].items():
             self.assert_holds(self.request("GET", route, key=expected["key"]).json, reply, route)
-        self.home.cli("audit", "verify", "--checkpoint", release / "checkpoint.json")
+        kept = json.loads((release / "checkpoint.json").read_text())
+        copy = self.home.path.parent / "checkpoint"
+        copy.write_bytes(as_on_windows(json.dumps(
+            kept | {name: kept[name].upper() for name in ("hash", "key", "signature")})))
+        self.home.cli("audit", "verify", "--checkpoint", copy)
         return expected
 
     def assert_files(self, sandbox, image):

@@ -1,5 +1,6 @@
 #include "host/broker/audit/checkpoint.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,6 +37,9 @@ static bool open_checkpoint(const cc_broker *broker, const json_t *checkpoint, c
                             cc_error *err) {
     cc_chain_link link = {.event_id = cc_json_integer(checkpoint, "event_id")};
     (void)snprintf(link.hash, sizeof link.hash, "%s", cc_json_text(checkpoint, "hash"));
+    for (char *digit = link.hash; *digit != '\0'; digit++) {
+        *digit = (char)tolower((unsigned char)*digit);
+    }
     uint8_t signature[CC_STATEMENT_SIGNATURE_SIZE];
     cc_public_key key;
     CC_AUTO(cc_buffer) text = {0};
