@@ -45,7 +45,7 @@ bool cc_token_make(cc_database *database, cc_token_kind kind, const char *host,
                            " VALUES ($1, $2, $3, $4, $5)",
                            json_pack("[o, s, s, s, I]", digest_of(cc_buffer_text(&token)),
                                      kinds[kind], host, person->key_id,
-                                     (json_int_t)(cc_unix_ms() + life_ms)),
+                                     (json_int_t)cc_unix_ms() + life_ms),
                            NULL, err) &&
            cc_buffer_append(out, cc_buffer_bytes(&token), err);
 }

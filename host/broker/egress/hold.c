@@ -29,8 +29,8 @@ void cc_hold_drop(cc_hold *hold) {
 static bool keep(cc_hold *hold, cc_bytes piece, cc_error *err) {
     cc_egress_session *session = hold->connection->session;
     hold->charged += piece.len;
-    size_t by_sandbox = session->held += piece.len;
-    size_t by_broker = session->egress->held += piece.len;
+    size_t by_sandbox = atomic_fetch_add(&session->held, piece.len) + piece.len;
+    size_t by_broker = atomic_fetch_add(&session->egress->held, piece.len) + piece.len;
     if (by_sandbox > SANDBOX_HOLDS) {
         return CC_FAIL(err, CC_ERR_LIMIT,
                        "requests that need approval or have an " KEY_HEADER

@@ -110,7 +110,7 @@ static void serve(cc_egress_session *session) {
                                   {waiting, POLLIN, 0}};
         int quiet_ms = session->guest.park == NULL ? -1 : QUIET_MS;
         if (poll(polled, CC_COUNT(polled), accepts ? quiet_ms : RETRY_MS) == 0 && accepts &&
-            !park(session, &waiting)) {
+            session->guest.park != NULL && !park(session, &waiting)) {
             return;
         }
         if (polled[0].revents != 0 ||
