@@ -121,9 +121,9 @@ static void a_reading_transaction_sees_one_moment(void **state) {
 
 typedef struct {
     cc_broker broker;
-    uint8_t number;
     atomic_int *claims;
     cc_error err;
+    uint8_t number;
     bool done;
 } racer;
 
