@@ -11,7 +11,7 @@ from link_client import BIN, PATIENCE, REPOSITORY
 from sandbox_case import SandboxCase
 from simulated import Snp
 
-# It needs no model. test_example_agent.py has the real one.
+# It needs no model. tests/long/test_example_agent.py has the real one.
 CODEX = """#!/bin/sh
 echo "$2, with $CODEX_API_KEY"; sed -i s/Helo/Hello/ README.md
 """

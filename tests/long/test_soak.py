@@ -39,7 +39,7 @@ class Soak(LeakCase):
             "network": {"allow": [self.api_server.rule]},
             "tools": {"allow": ["t/*", {"tool": "t/push", "approval": True}]}})
         self.call("PUT", "/tool-servers/t",
-                  {"url": f"{self.tool_server.url}/mcp", "addresses": ["127.0.0.1"]})
+                  {"url": f"{self.tool_server.url}/mcp", "addresses": ["127.0.0.1"]}, 201)
         (self.folder / "broker.key").write_bytes(self.cli("receipt", "--broker-key").stdout)
         self.ledger = self.create()
         self.execute(self.ledger, COUNTER)
