@@ -99,6 +99,9 @@ static bool set_timeout(cc_exchange *exchange, cc_error *err) {
 
 static bool kill_sandbox(cc_exchange *exchange, cc_error *err) {
     if (!find(exchange, err)) {
+        /* So that after a 404 too its VM is gone, and its receipt is whole. */
+        cc_registry_await_ending(exchange->broker, &exchange->caller, exchange->name,
+                                 exchange->client);
         return false;
     }
     const cc_state *state = &exchange->broker->state;

@@ -218,6 +218,17 @@ bool cc_registry_find(const cc_broker *broker, const cc_caller *caller, const ch
     return CC_FAIL(err, CC_ERR_NOT_FOUND, CC_NOT_FOUND_TEXT);
 }
 
+void cc_registry_await_ending(const cc_broker *broker, const cc_caller *caller, const char *id,
+                              int client) {
+    CC_AUTO(cc_sandbox) *sandbox = cc_registry_get(broker, id);
+    cc_error ignored;
+    if (sandbox != NULL && cc_caller_may_use(caller, sandbox->tenant, sandbox->user) &&
+        cc_sandbox_state_now(sandbox) == CC_SANDBOX_ENDED &&
+        !cc_sandbox_await_finished(sandbox, client, &ignored)) {
+        return; /* The client has gone, or another broker finishes it. */
+    }
+}
+
 void cc_sandbox_list_drop(cc_sandbox_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         cc_sandbox_release(list->items[i]);

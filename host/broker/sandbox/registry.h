@@ -31,7 +31,11 @@ const cc_sandbox_settings *cc_registry_settings(const cc_broker *broker);
 CC_MUST_USE bool cc_registry_find(const cc_broker *broker, const cc_caller *caller, const char *id,
                                   cc_sandbox **out, cc_error *err);
 
-/* The same of any tenant, for a request that has no key: the caller then checks a token. */
+/* If the caller may use such a sandbox and it is ending, waits until nothing is left of it. */
+void cc_registry_await_ending(const cc_broker *broker, const cc_caller *caller, const char *id,
+                              int client);
+
+/* cc_registry_find() in any tenant, for a request without a key: the caller checks a token. */
 CC_MUST_USE bool cc_registry_find_any(const cc_broker *broker, const char *id, cc_sandbox **out,
                                       cc_error *err);
 
