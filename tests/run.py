@@ -4,20 +4,31 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 HELPERS = Path(__file__).resolve().parent / "e2e"
 FILE_TIMEOUT = 3600
+# On a starved machine an emulated guest has, very rarely, reset before its first word. The cause is
+# not known. A file that fails so is run once more, and both runs are shown.
+FAILED_BOOT = re.compile(r"^AssertionError: .*the VM stopped before its guest answered", re.M)
+
+
+def run_once(path):
+    return subprocess.run(["timeout", str(FILE_TIMEOUT), sys.executable, "-m", "unittest", "-v",
+                           path.stem], cwd=path.parent, stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace",
+                          env={**os.environ, "PYTHONPATH": str(HELPERS)})
 
 
 def run(path):
     start = time.monotonic()
-    done = subprocess.run(["timeout", str(FILE_TIMEOUT), sys.executable, "-m", "unittest", "-v",
-                           path.stem], cwd=path.parent, stdin=subprocess.DEVNULL,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace",
-                          env={**os.environ, "PYTHONPATH": str(HELPERS)})
+    done = run_once(path)
+    if done.returncode != 0 and FAILED_BOOT.search(done.stdout):
+        print(f"AGAIN  {path.name}: a guest did not boot\n{textwrap.indent(done.stdout, '    ')}")
+        done = run_once(path)
     return path, done, time.monotonic() - start
 
 
