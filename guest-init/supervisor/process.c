@@ -167,7 +167,10 @@ static void end(cc_supervisor *supervisor, cc_process *process) {
 
 void cc_process_settle(cc_supervisor *supervisor, cc_process *process) {
     if (process->kill_at_ms != 0 && supervisor->now_ms >= process->kill_at_ms) {
-        (void)kill(process->child.pid, SIGKILL);
+        /* Once it has ended, nobody can signal its group. One that is just starting has none. */
+        if (!process->ends_at_exit || kill(-process->child.pid, SIGKILL) != 0) {
+            (void)kill(process->child.pid, SIGKILL);
+        }
         process->kill_at_ms = 0;
     }
     if (process->state == CC_PROCESS_RUNNING) {

@@ -75,6 +75,12 @@ class Commands(EnvdCase):
         end = self.sandbox.connect({"process": {"pid": pid}}).finish()[1]
         self.assertEqual(end["status"], "signal: killed")
 
+    def test_the_lifetime_of_one_that_ends_at_exit_is_its_childrens_too(self):
+        child, end = self.sandbox.start("sleep 1000 & echo $!; wait", cc={"endsAtExit": True},
+                                        headers={"Connect-Timeout-Ms": "4000"}).finish()
+        wait_until(lambda: self.sandbox.run(f"test -e /proc/{int(child)} || echo gone"),
+                   f"its child is gone, after {end}")
+
     def test_a_known_id_runs_nothing_and_resumes_at_an_offset(self):
         box, script = self.sandbox, "echo ran >>once; echo abcdef"
         self.assertEqual(box.start(script, cc={"id": "a"}).finish()[0], b"abcdef\n")
