@@ -96,7 +96,6 @@ static void list_obstacles(json_t *counts, cc_error *account) {
     }
 }
 
-/* For an evaluation or a plan. */
 static bool check_placed(json_t *outcome, cc_error *account) {
     json_t *metrics =
         json_object_iter_value(json_object_iter(json_object_get(outcome, "FailedTGAllocs")));
@@ -117,15 +116,6 @@ static bool check_placed(json_t *outcome, cc_error *account) {
         list_obstacles(exhausted, account);
     }
     return false;
-}
-
-bool cc_job_would_fit(const cc_nomad *nomad, const cc_spec *spec, cc_error *err) {
-    cc_job job;
-    CC_AUTO(json_t) *request = NULL;
-    CC_AUTO(json_t) *plan = NULL;
-    return draw_id(&job, err) && make_request(nomad, spec, job.id, "-", 0, &request, err) &&
-           cc_nomad_call(nomad, "POST", request, &plan, err, "job/%s/plan", job.id) &&
-           check_placed(plan, err);
 }
 
 static cc_job_status look_unplaced(const cc_nomad *nomad, const cc_job *job, cc_error *account) {

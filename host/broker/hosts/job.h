@@ -19,9 +19,6 @@ CC_MUST_USE bool cc_job_check_specification(json_t *specification, cc_error *err
 CC_MUST_USE bool cc_job_submit(const cc_nomad *nomad, const cc_spec *spec, const cc_lease *ticket,
                                uint32_t lease_s, cc_job *job, cc_error *err);
 
-/* Whether such a VM could be placed now. If not, that is CC_ERR_LIMIT. */
-CC_MUST_USE bool cc_job_would_fit(const cc_nomad *nomad, const cc_spec *spec, cc_error *err);
-
 typedef enum {
     CC_JOB_UNKNOWN, /* Nomad does not answer. */
     CC_JOB_QUEUED,
