@@ -3,17 +3,8 @@
 #include <string.h>
 
 #include "attestation/receipt/review.h"
+#include "common/json_key.h"
 #include "common/json_match.h"
-
-typedef struct {
-    char text[24];
-} id_key;
-
-static id_key key_of(json_int_t event_id) {
-    id_key key;
-    (void)snprintf(key.text, sizeof key.text, "%lld", event_id);
-    return key;
-}
 
 static bool name_launch(cc_review *review, const char *launch, cc_error *err) {
     if (json_object_get(review->launches, launch) == NULL) {
@@ -73,13 +64,13 @@ static bool take_action(cc_review *review, const json_t *record, cc_error *err) 
     return cc_review_time(record, &time_ms, err) && check_guest(review, record, err) &&
            cc_review_note(review, time_ms, cc_json_text(record, "tool"), json_incref(entry), err) &&
            (json_object_get(entry, "outcome") != NULL ||
-            json_object_set(review->unended, key_of(review->event_id).text, entry) == 0 ||
+            json_object_set(review->unended, cc_json_key_of(review->event_id).text, entry) == 0 ||
             CC_FAIL_MEMORY(err));
 }
 
 static bool take_outcome(cc_review *review, const json_t *record, cc_error *err) {
     static const char *const shown[] = {"outcome", "latency_ms", "note", NULL};
-    id_key action = key_of(cc_json_integer(record, "ends"));
+    cc_json_key action = cc_json_key_of(cc_json_integer(record, "ends"));
     json_t *entry = json_object_get(review->unended, action.text);
     if (entry == NULL) {
         return CC_REVIEW_REJECT(review, "audit", err,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/json_key.h"
 #include "common/text.h"
 
 #define MANIFEST_VERSION 1
@@ -79,17 +80,6 @@ uint32_t cc_manifest_match(const cc_manifest *manifest, cc_tee tee, const cc_reg
     return 0;
 }
 
-/* SNP's digests are keyed by the vCPU count. */
-typedef struct {
-    char text[16];
-} vcpus_key;
-
-static vcpus_key key_of(unsigned vcpus) {
-    vcpus_key key;
-    (void)snprintf(key.text, sizeof key.text, "%u", vcpus);
-    return key;
-}
-
 /* ---- Parsing ---- */
 
 static bool check_key_count(json_t *object, const char *what, size_t known, cc_error *err) {
@@ -143,7 +133,7 @@ static bool parse_files(json_t *files, cc_manifest *manifest, cc_error *err) {
 
 static bool parse_snp(json_t *json, cc_registers *series, cc_error *err) {
     for (unsigned i = 0; i < CC_RELEASE_MAX_VCPUS; i++) {
-        vcpus_key key = key_of(i + 1);
+        cc_json_key key = cc_json_key_of(i + 1);
         const char *hex = NULL;
         if (!cc_json_unpack(json, "digests", err, "{s:s}", key.text, &hex) ||
             !cc_hex_decode_exact(hex, "digest", CC_REGISTER_SIZE, series[i].measurement, err)) {
@@ -238,7 +228,7 @@ static json_t *files_json(const cc_manifest *manifest) {
 static json_t *snp_json(const cc_registers *series) {
     CC_AUTO(json_t) *digests = json_object();
     for (unsigned i = 0; i < CC_RELEASE_MAX_VCPUS; i++) {
-        vcpus_key key = key_of(i + 1);
+        cc_json_key key = cc_json_key_of(i + 1);
         json_t *digest = cc_json_hex(CC_BYTES_OF(series[i].measurement));
         if (json_object_set_new(digests, key.text, digest) != 0) {
             return NULL;
